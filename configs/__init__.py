@@ -1,0 +1,1 @@
+"""One file an experiment, stating only what differs from the default."""

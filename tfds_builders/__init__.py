@@ -1,0 +1,1 @@
+"""TFDS builders over `thct_jax.formats`, all writing one record schema."""

@@ -1,0 +1,1 @@
+"""Scores to metrics, ensembles, submissions and the report."""

@@ -1,0 +1,1 @@
+"""Raw files to clips, one file a format. No JAX."""

@@ -1,0 +1,1 @@
+"""Using a trained run: labels, timelines, exports and animations."""

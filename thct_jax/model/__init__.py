@@ -1,0 +1,1 @@
+"""Arrays to scores. JAX and Flax only: no config object, no I/O."""

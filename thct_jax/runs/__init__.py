@@ -1,0 +1,1 @@
+"""The run folder: its description, checkpoints and imported weights."""

@@ -1,0 +1,1 @@
+"""The optimiser, the step, the loop and cross-validation."""
