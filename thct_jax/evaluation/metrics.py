@@ -1,0 +1,42 @@
+"""Accuracy and loss, for the fused scores and for each stream."""
+
+from typing import Any
+
+import numpy as np
+
+from thct_jax.errors import UserError
+from thct_jax.evaluation.scores import Scores
+
+
+def compute_metrics(scores: Scores) -> dict[str, Any]:
+    """Top-1, top-5 and mean class accuracy as fractions of 1, and the plain cross entropy."""
+    if not scores.ids:
+        raise UserError("The split holds no clips to evaluate. Choose another split.")
+    if (scores.labels < 0).any():
+        raise UserError(
+            "The split has no labels, so its accuracy cannot be measured here. "
+            "`thct submit` writes the archive that the challenge scores."
+        )
+    streams = {name: _measure(logits, scores.labels) for name, logits in scores.streams.items()}
+    fused = _measure(scores.logits, scores.labels)
+    return {**fused, "num_clips": len(scores.ids), "streams": streams}
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def _measure(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    rows = np.arange(len(labels))
+    own = logits[rows, labels, None]
+    # A tie goes to the earlier class, as in argmax, so equal scores never count as all correct.
+    earlier = np.arange(logits.shape[1]) < labels[:, None]
+    rank = ((logits > own) | ((logits == own) & earlier)).sum(axis=1)
+    clips, correct = np.bincount(labels), np.bincount(labels, weights=rank == 0)
+    return {
+        "top1": float((rank == 0).mean()),
+        "top5": float((rank < 5).mean()),
+        "mean_class": float((correct[clips > 0] / clips[clips > 0]).mean()),
+        "loss": float(-log_softmax(logits)[rows, labels].mean(dtype=np.float64)),
+    }
