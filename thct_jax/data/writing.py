@@ -1,0 +1,168 @@
+"""Writes what `records` reads: shards of clips, their index, and the folder as a whole."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordWriter
+
+from thct_jax.data.protocols import Fold, Protocol
+from thct_jax.data.records import FORMAT_VERSION, REPLACED, TFDS_SPLIT
+from thct_jax.errors import UserError
+from thct_jax.skeletons import Layout
+
+SHARD_BYTES = 256 * 2**20
+
+
+def record_features() -> tfds.features.FeaturesDict:
+    return tfds.features.FeaturesDict(
+        {
+            "id": tfds.features.Text(),
+            "label": tfds.features.Text(doc="The class's name; empty where it is withheld."),
+            "poses": tfds.features.Tensor(
+                shape=(None,) * 4, dtype=np.float32, encoding="bytes", doc="[T, M, V, C]"
+            ),
+        }
+    )
+
+
+class RecordWriter:
+    """Streams clips into shards, and remembers only their ids, lengths and digests.
+
+    TFDS's own writers either hold a split in memory, need TensorFlow to spill it, or need the
+    number of shards in advance.
+    """
+
+    def __init__(self, folder: Path):
+        self._folder = folder
+        self._features = record_features()
+        self._shard: ArrayRecordWriter | None = None
+        self._shard_bytes = 0
+        self._shard_lengths: list[int] = []
+        self._rows: dict[str, int] = {}
+        self._lengths: list[int] = []
+        self._digests: list[bytes] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, clip_id: str, poses: np.ndarray, class_name: str = "") -> None:
+        """Stores a whole clip, float32 [T, M, V, C]."""
+        if clip_id in self._rows:
+            raise UserError(f"Two clips have the id '{clip_id}'. Remove or rename one.")
+        poses = np.ascontiguousarray(poses, np.float32)
+        self._rows[clip_id] = len(self._rows)
+        self._lengths.append(len(poses))
+        self._digests.append(hashlib.sha256(poses.data).digest())
+        record = {"id": clip_id, "label": class_name, "poses": poses}
+        with self._reporting_failure():
+            if self._shard is None:
+                path = self._folder / str(len(self._shard_lengths))
+                self._shard = ArrayRecordWriter(str(path), "group_size:1")
+                self._shard_lengths.append(0)
+            self._shard.write(self._features.serialize_example(record))
+        self._shard_lengths[-1] += 1
+        self._shard_bytes += poses.nbytes
+        if self._shard_bytes >= SHARD_BYTES:
+            self._close_shard()
+
+    def finish(self, name: str) -> tfds.core.SplitInfo:
+        """Gives the shards TFDS's names, which hold their count."""
+        self._close_shard()
+        template = tfds.core.ShardedFileTemplate(
+            self._folder, dataset_name=name, split=TFDS_SPLIT, filetype_suffix="array_record"
+        )
+        paths = template.sharded_filepaths(len(self._shard_lengths))
+        size = sum(
+            (self._folder / str(k)).rename(path).stat().st_size for k, path in enumerate(paths)
+        )
+        return tfds.core.SplitInfo(TFDS_SPLIT, self._shard_lengths, size, template)
+
+    def index(self, builder: str, layout: Layout, protocols: dict[str, Protocol]) -> dict[str, Any]:
+        """Everything about the data but the poses. The first protocol is the default."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "builder": builder,
+            "layout": layout.to_json(),
+            "ids": list(self._rows),
+            "lengths": self._lengths,
+            "default_protocol": next(iter(protocols)),
+            "protocols": {
+                name: {
+                    "classes": protocol.classes,
+                    "folds": [
+                        self._index_fold(protocol, fold, [name, number, layout.shape])
+                        for number, fold in enumerate(protocol.folds)
+                    ],
+                }
+                for name, protocol in protocols.items()
+            },
+        }
+
+    def _index_fold(self, protocol: Protocol, fold: Fold, identity: list) -> dict[str, Any]:
+        fingerprint = hashlib.sha256(json.dumps([identity, protocol.classes]).encode())
+        splits = {}
+        for split, members in fold.items():
+            rows = [self._rows[clip_id] for clip_id in members.labels]
+            labels = [int(label) for label in members.labels.values()]
+            splits[split] = {"rows": rows, "labels": labels, "missing_ids": members.missing_ids}
+            fingerprint.update(json.dumps([split, list(members.labels), labels]).encode())
+            fingerprint.update(b"".join(self._digests[row] for row in rows))
+        incompleteness = protocol.incompleteness(fold)
+        return {
+            "splits": splits,
+            "fingerprint": fingerprint.hexdigest()[:16],
+            "caveats": list(filter(None, [incompleteness, *protocol.caveats])),
+            "complete": not incompleteness,
+        }
+
+    def _close_shard(self) -> None:
+        if self._shard is not None:
+            with self._reporting_failure():
+                self._shard.close()
+        self._shard, self._shard_bytes = None, 0
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # How ArrayRecord reports a full disk.
+            raise OSError(str(error)) from error
+
+
+@contextlib.contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `folder` once it is whole."""
+    staging, replaced = folder.with_name(".incomplete"), folder.with_name(REPLACED)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder.with_name(".lock"), blocking=False):
+            shutil.rmtree(staging, ignore_errors=True)  # Left by a killed process.
+            staging.mkdir()
+            try:
+                yield staging
+                for path in staging.iterdir():
+                    with path.open("rb") as file:
+                        os.fsync(file.fileno())
+                if folder.exists():
+                    shutil.rmtree(replaced, ignore_errors=True)
+                    folder.rename(replaced)
+                staging.rename(folder)
+                shutil.rmtree(replaced, ignore_errors=True)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    except filelock.Timeout:
+        raise UserError(f"Another process is preparing {folder}. Wait for it to end.") from None
+    except OSError as error:
+        raise UserError(
+            f"Could not prepare {folder}: {error}. Check the free space and the permissions, "
+            "or choose another --data_dir. Earlier data is kept."
+        ) from error
