@@ -21,6 +21,7 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
 
     VERSION = tfds.core.Version(stored.TFDS_VERSION)
     MANUAL_DOWNLOAD_INSTRUCTIONS = ""
+    DEFAULT_PROTOCOL = ""  # The first, unless the files given may lack it.
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
     def _read(
         self, raw: Sequence[Path], records: RecordWriter
     ) -> tuple[Layout, dict[str, Protocol]]:
-        """Adds each clip to `records`, then describes them. The first protocol is the default."""
+        """Adds each clip to `records`, then describes them."""
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -77,7 +78,10 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
             raise UserError(f"Found no clips in {places}. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}")
         self.info.set_splits(tfds.core.SplitDict([records.finish(self.name)]))
         self.info.write_to_directory(folder)
-        index = records.index(type(self).name, layout, protocols)
+        index = records.index(layout, protocols) | {
+            "builder": type(self).name,
+            "default_protocol": self.DEFAULT_PROTOCOL or next(iter(protocols)),
+        }
         (folder / stored.INDEX).write_text(json.dumps(index, separators=(",", ":")))
         return summarise(protocols)
 

@@ -86,15 +86,13 @@ class RecordWriter:
         )
         return tfds.core.SplitInfo(TFDS_SPLIT, self._shard_lengths, size, template)
 
-    def index(self, builder: str, layout: Layout, protocols: dict[str, Protocol]) -> dict[str, Any]:
-        """Everything about the data but the poses. The first protocol is the default."""
+    def index(self, layout: Layout, protocols: dict[str, Protocol]) -> dict[str, Any]:
+        """Everything about the data but the poses."""
         return {
             "format_version": FORMAT_VERSION,
-            "builder": builder,
             "layout": layout.to_json(),
             "ids": list(self._rows),
             "lengths": self._lengths,
-            "default_protocol": next(iter(protocols)),
             "protocols": {
                 name: {
                     "classes": protocol.classes,

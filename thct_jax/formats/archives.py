@@ -29,6 +29,7 @@ class RawFile:
 
     source: str  # Its path, with an archive written like a folder.
     key: tuple[str, ...]  # What the pattern that found it captured.
+    size: int
     read: Callable[[], bytes]
 
 
@@ -46,7 +47,9 @@ def walk(raw: Iterable[Path], pattern: str, tar: bool = False) -> Iterator[RawFi
             elif tar and path.lower().endswith((".tar.gz", ".tgz")):
                 yield from _walk_tar(path, wanted)
             elif found := wanted.search(path):
-                yield RawFile(path, found.groups(""), functools.partial(_read_file, path))
+                with naming_damage(path):
+                    size = Path(path).stat().st_size
+                yield RawFile(path, found.groups(), size, functools.partial(_read_file, path))
 
 
 def by_key(files: Iterable[RawFile]) -> dict[tuple[str, ...], RawFile]:
@@ -94,7 +97,7 @@ def _walk_zip(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
         source = f"{path}/{member.filename}"
         if (found := wanted.search(source)) and not _CLUTTER.search(member.filename):
             read = functools.partial(_read_member, path, archive, member)
-            yield RawFile(source, found.groups(""), read)
+            yield RawFile(source, found.groups(), member.file_size, read)
 
 
 def _walk_tar(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
@@ -107,7 +110,9 @@ def _walk_tar(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
             if found and member.isfile() and not _CLUTTER.search(member.name):
                 check_size(member.size, source)
                 content = stream.read(member.size)
-                yield RawFile(source, found.groups(""), functools.partial(bytes, content))
+                yield RawFile(
+                    source, found.groups(), member.size, functools.partial(bytes, content)
+                )
         while stream.read(2**20):  # The checksum comes last.
             pass
 
