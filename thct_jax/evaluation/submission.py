@@ -1,0 +1,99 @@
+"""The archives that the H2O and Assembly101 challenges score."""
+
+import contextlib
+import json
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from thct_jax.errors import UserError
+from thct_jax.evaluation.metrics import log_softmax
+from thct_jax.evaluation.scores import Scores
+from thct_jax.files import atomic_write
+from thct_jax.progress import Progress
+
+H2O_CLASSES = 36
+ASSEMBLY101_CLASSES = {"action": 1380, "verb": 24, "object": 90}
+
+
+def write_h2o_submission(out: Path, scores: Scores) -> None:
+    """Zips `action_labels.json`, which gives each test id a label from 1 to 36."""
+    _check_classes(scores, H2O_CLASSES, "H2O")
+    labels = scores.logits.argmax(axis=1) + 1
+    answers = {str(clip): int(labels[row]) for clip, row in _rows_by_id(scores.ids).items()}
+    with _zipped(out, "action_labels.json") as file:
+        file.write(json.dumps({"modality": "hand+obj", **answers}).encode())
+
+
+def write_assembly101_submission(
+    out: Path, scores_by_task: dict[str, Scores], missing_ids: list[str]
+) -> None:
+    """Zips `preds.json`, which gives each segment its probabilities for each task.
+
+    The segments without poses, `missing_ids`, get the same probability for every class.
+    """
+    if "action" not in scores_by_task:
+        raise UserError("An Assembly101 submission needs actions. Add a run trained on them.")
+    rows = {}
+    for task, scores in scores_by_task.items():
+        _check_classes(scores, ASSEMBLY101_CLASSES[task], f"Assembly101's {task} task")
+        if sorted(scores.ids) != sorted(scores_by_task["action"].ids):
+            raise UserError(
+                f"The action and {task} runs scored different segments. "
+                "Evaluate both on the same prepared data."
+            )
+        rows[task] = _rows_by_id([*scores.ids, *missing_ids])
+
+    def probabilities(task: str, segment: int) -> str:
+        logits, row = scores_by_task[task].logits, rows[task][segment]
+        values = np.exp(
+            log_softmax(logits[row] if row < len(logits) else np.zeros(logits.shape[1]))
+        )
+        # Nine digits keep every float32 apart, so the ranking is the model's.
+        return ",".join(["%.9g"] * len(values)) % tuple(values.tolist())
+
+    # The whole text takes hundreds of megabytes, so it is written a segment at a time.
+    progress = Progress("Writing the submission", len(rows["action"]), "segments")
+    with progress, _zipped(out, "preds.json") as file:
+        file.write(b'{"task":"recognition","results":{')
+        for index, segment in enumerate(rows["action"]):
+            tasks = ",".join(f'"{task}":[{probabilities(task, segment)}]' for task in rows)
+            file.write(f'{"," if index else ""}"{segment}":{{{tasks}}}'.encode())
+            progress.advance()
+        file.write(b"}}")
+
+
+def _check_classes(scores: Scores, count: int, challenge: str) -> None:
+    if len(scores.classes) != count:
+        raise UserError(
+            f"{challenge} has {count} classes, but the run has {len(scores.classes)}. "
+            "Submit a run that was trained on it."
+        )
+
+
+def _rows_by_id(ids: list[str]) -> dict[int, int]:
+    """The row of each official id, in the order of the ids."""
+    remedy = "Prepare the data again from the official split files."
+    for clip in ids:
+        if not clip.isdecimal():
+            raise UserError(f"The clip id {clip!r} is not one of the challenge's numbers. {remedy}")
+    numbers = [int(clip) for clip in ids]
+    for number, count in Counter(numbers).most_common(1):
+        if count > 1:
+            raise UserError(f"The clip id {number} occurs {count} times. {remedy}")
+    return dict(sorted((number, row) for row, number in enumerate(numbers)))
+
+
+@contextlib.contextmanager
+def _zipped(out: Path, name: str) -> Iterator[IO[bytes]]:
+    # Digits barely compress further at the slower levels.
+    with (
+        atomic_write(out) as temporary,
+        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open(name, "w") as file,
+    ):
+        yield file
