@@ -52,11 +52,10 @@ def write_ntu(
     names: Sequence[str] = NTU_NAMES,
     frames: int = 16,
     archives: bool = False,
-    distinct: int = 64,
 ) -> dict[str, np.ndarray]:
-    """Two people in each file. To write many quickly, contents repeat after `distinct` files."""
+    """Two people in each file. To write many quickly, contents repeat after 64 files."""
     rng = np.random.default_rng(0)
-    poses = [random_walk(rng, frames + k % 5 - 2, 2, 25) for k in range(min(distinct, len(names)))]
+    poses = [random_walk(rng, frames + k % 5 - 2, 2, 25) for k in range(min(64, len(names)))]
     texts = [ntu_text([dict(enumerate(frame)) for frame in clip]) for clip in poses]
     for setups, first in (("s001_to_s017", True), ("s018_to_s032", False)):
         inner = "nturgb+d_skeletons/" if first or not archives else ""

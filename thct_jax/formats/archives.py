@@ -1,26 +1,19 @@
 """Finds raw files in folders and archives, without extracting anything."""
 
-import contextlib
 import dataclasses
 import functools
 import gzip
-import lzma
 import os
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from thct_jax.errors import UserError
-from thct_jax.formats.text import check_size, read_bytes
+from thct_jax.formats.text import check_size, damage_named, read_bytes
 
 _CLUTTER = re.compile(r"(^|/)(__MACOSX|\.[^./][^/]*)(/|$)")
-_DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
-    *(OSError, EOFError, ValueError, RuntimeError),  # zipfile lets all of these through.
-)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -47,8 +40,7 @@ def walk(raw: Iterable[Path], pattern: str, tar: bool = False) -> Iterator[RawFi
             elif tar and path.lower().endswith((".tar.gz", ".tgz")):
                 yield from _walk_tar(path, wanted)
             elif found := wanted.search(path):
-                with naming_damage(path):
-                    size = Path(path).stat().st_size
+                size = Path(path).stat().st_size
                 yield RawFile(path, found.groups(), size, functools.partial(_read_file, path))
 
 
@@ -63,35 +55,19 @@ def by_key(files: Iterable[RawFile]) -> dict[tuple[str, ...], RawFile]:
     return dict(sorted(unique.items()))
 
 
-@contextlib.contextmanager
-def naming_damage(source: str) -> Iterator[None]:
-    """Turns what a damaged archive or an unreadable file raises into a message."""
-    try:
-        yield
-    except UserError:
-        raise
-    except (PermissionError, FileNotFoundError) as error:
-        raise UserError(f"{source}: cannot be read ({error.strerror}). Check the path.") from error
-    except _DAMAGE as error:
-        raise UserError(
-            f"{source}: is cut short or damaged ({error}). Download it again."
-        ) from error
-
-
 def _files(path: Path, seen: set[Path]) -> Iterator[str]:
     if not path.is_dir():
         yield str(path)
     elif path.resolve() not in seen:  # Links are followed, and may form a loop.
         seen.add(path.resolve())
-        with naming_damage(str(path)):
-            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(path))
+        entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(path))
         for name, is_folder in entries:
             if not _CLUTTER.search(name):
                 yield from _files(path / name, seen) if is_folder else [f"{path}/{name}"]
 
 
 def _walk_zip(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
-    with naming_damage(path), Path(path).open("rb") as file:
+    with damage_named(path, "a whole zip archive"), Path(path).open("rb") as file:
         archive = zipfile.ZipFile(file)
     for member in archive.infolist():
         source = f"{path}/{member.filename}"
@@ -101,7 +77,7 @@ def _walk_zip(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
 
 
 def _walk_tar(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
-    with naming_damage(path), gzip.open(path) as stream:
+    with damage_named(path, "a whole .tar.gz archive"), gzip.open(path) as stream:
         archive = tarfile.TarFile(fileobj=stream)
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # It would keep millions.
@@ -125,7 +101,7 @@ def _read_member(path: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -
     source = f"{path}/{member.filename}"
     check_size(member.file_size, source)
     # Forked workers share the archive's directory, but must not share a position in its file.
-    with naming_damage(source), Path(path).open("rb") as archive.fp:
+    with damage_named(source, "in a whole zip archive"), Path(path).open("rb") as archive.fp:
         return archive.read(member)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from thct_jax.errors import UserError
 from thct_jax.formats.clip import MAX_FRAMES, Clip
+from thct_jax.formats.text import damage_named
 
 _HANDS = ("0", "1")  # Left, right.
 _SHAPE = (21, 3)
@@ -20,11 +21,9 @@ class Recording:
 
 
 def parse_recording(data: bytes, source: str) -> Recording:
-    try:
-        with np.errstate(over="ignore"):  # Too large a number is named below, as not finite.
-            content = json.loads(data, object_hook=_pack_hands)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{source}: is cut short or damaged ({error}). Get it again.") from error
+    # Too large a number is named below, as not finite.
+    with damage_named(source, "whole JSON"), np.errstate(over="ignore"):
+        content = json.loads(data, object_hook=_pack_hands)
     if isinstance(content, list):
         release, frames = "original", dict(enumerate(content))
     elif isinstance(content, dict) and all(key.isdecimal() and len(key) < 20 for key in content):

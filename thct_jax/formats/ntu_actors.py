@@ -5,6 +5,7 @@ literature. Unlike there, every pose stays in its own frame, and a file of only 
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -22,13 +23,18 @@ class Track:
     frames: np.ndarray  # int [L], rising.
     poses: np.ndarray  # float32 [L, 25, 3]
 
+    @functools.cached_property
+    def _axes(self) -> np.ndarray:
+        """[3, 25, L], over which NumPy reduces several times faster."""
+        return self.poses.T.copy()
+
     def spread(self) -> float:
         """The variance of its points: over all frames, or over the upright ones if that is less."""
-        candidates = [self.poses, self.poses[~self.wide_frames()]]
-        return min(poses.reshape(-1, 3).var(axis=0).sum() for poses in candidates if len(poses))
+        candidates = [self._axes, self._axes[:, :, ~self.wide_frames()]]
+        return min(axes.reshape(3, -1).var(axis=1).sum() for axes in candidates if axes.size)
 
     def wide_frames(self) -> np.ndarray:
-        width, height, _ = np.ptp(self.poses, axis=1).T
+        width, height, _ = np.ptp(self._axes, axis=1)
         return width > _WIDEST_BODY * height
 
 

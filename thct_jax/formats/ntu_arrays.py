@@ -7,9 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from thct_jax.errors import UserError
-from thct_jax.formats.archives import naming_damage
 from thct_jax.formats.clip import Clip
-from thct_jax.formats.text import check_size
+from thct_jax.formats.text import check_size, damage_named
 
 _REMEDY = "It should hold x_train and x_test [N, 300, 150], and one-hot y_train and y_test."
 
@@ -35,7 +34,7 @@ def read_poses(path: str, split: str, clip_count: int) -> Iterator[np.ndarray]:
 def _rows(
     path: str, key: str, rank: int, width: int, count: int | None = None
 ) -> Iterator[np.ndarray]:
-    with naming_damage(path), zipfile.ZipFile(path) as archive:
+    with damage_named(path, "an .npz file"), zipfile.ZipFile(path) as archive:
         if f"{key}.npy" not in archive.namelist():
             raise UserError(f"{path}: has no {key}. {_REMEDY}")
         with archive.open(f"{key}.npy") as stream:
