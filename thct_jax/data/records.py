@@ -141,7 +141,7 @@ def read_index(folder: Path) -> dict[str, Any]:
 def reporting_damage(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, RuntimeError, ValueError, LookupError) as error:
+    except Exception as error:  # JSON, protobuf and ArrayRecord each raise their own.
         raise UserError(
             f"{folder} is damaged ({error}). Delete it and run `thct prepare` again."
         ) from error

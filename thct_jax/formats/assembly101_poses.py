@@ -23,7 +23,7 @@ class Recording:
 def parse_recording(data: bytes, source: str) -> Recording:
     # Too large a number is named below, as not finite.
     with damage_named(source, "whole JSON"), np.errstate(over="ignore"):
-        content = json.loads(data, object_hook=_pack_hands)
+        content = json.loads(data, object_pairs_hook=_pack_hands)
     if isinstance(content, list):
         release, frames = "original", dict(enumerate(content))
     elif isinstance(content, dict) and all(key.isdecimal() and len(key) < 20 for key in content):
@@ -50,8 +50,11 @@ def parse_recording(data: bytes, source: str) -> Recording:
     return Recording(Clip(poses, source).poses if length else poses, release)
 
 
-def _pack_hands(members: dict[str, Any]) -> dict[str, Any]:
-    """Arrays take a twentieth of the memory of lists, so each hand becomes one as it is parsed."""
+def _pack_hands(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Arrays take far less memory than lists, so each hand becomes one as it is parsed."""
+    members = dict(pairs)
+    if len(members) < len(pairs):  # Two frames have run together, and one would be lost.
+        raise ValueError("a key is repeated")
     for name in _HANDS:
         if isinstance(points := members.get(name), list) and points:
             try:
