@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from thct_jax.errors import UserError
+
 Pairs = tuple[tuple[int, int], ...]
 
 
@@ -81,3 +83,37 @@ ASSEMBLY101_HAND = _skeleton(
     parents="7 10 13 16 19 5 5 6 5 8 9 5 11 12 5 14 15 5 17 18 5",
     extra_edges="6-8 8-11 11-14 14-17",
 )
+COCO_17 = _skeleton(
+    "coco17",
+    parents="0 0 0 1 2 0 0 5 6 7 8 5 6 11 12 13 14",
+    mirror_pairs="1-2 3-4 5-6 7-8 9-10 11-12 13-14 15-16",
+    extra_edges="5-6 11-12",
+)
+HALPE_26 = _skeleton(
+    "halpe26",
+    parents="18 0 0 1 2 18 18 5 6 7 8 19 19 11 12 13 14 18 19 19 15 16 20 21 15 16",
+    mirror_pairs="1-2 3-4 5-6 7-8 9-10 11-12 13-14 15-16 20-21 22-23 24-25",
+)
+# OpenPose's two body models.
+COCO_18 = _skeleton(
+    "coco18",
+    parents="1 1 1 2 3 1 5 6 1 8 9 1 11 12 0 0 14 15",
+    mirror_pairs="5-2 6-3 7-4 11-8 12-9 13-10 15-14 17-16",
+)
+BODY_25 = _skeleton(
+    "body25",
+    parents="1 1 1 2 3 1 5 6 1 8 9 10 8 12 13 0 0 15 16 14 19 14 11 22 11",
+    mirror_pairs="5-2 6-3 7-4 12-9 13-10 14-11 16-15 18-17 19-22 20-23 21-24",
+)
+
+
+def find_skeleton(name: str) -> Skeleton:
+    """A known skeleton, by its name in any letter case and with any punctuation."""
+    known = (NTU, SBU, COCO_17, COCO_18, BODY_25, HALPE_26, H2O_HAND, ASSEMBLY101_HAND)
+    for skeleton in known:
+        if skeleton.name.replace("_", "") == "".join(filter(str.isalnum, name.lower())):
+            return skeleton
+    raise UserError(
+        f"There is no skeleton called {name!r}. Choose one of "
+        f"{', '.join(skeleton.name for skeleton in known)}, or leave it out to have one inferred."
+    )

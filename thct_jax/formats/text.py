@@ -3,6 +3,7 @@
 Everything works on bytes and the name of their source, so members of archives can be read too.
 """
 
+import contextlib
 import csv
 import dataclasses
 import io
@@ -33,6 +34,20 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+@contextlib.contextmanager
+def damage_named(source: str, kind: str) -> Iterator[None]:
+    """Around a library's parser, which may raise anything at all on a damaged file."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{source}: is damaged, or is not {kind} ({str(error)[:120] or repr(error)}). "
+            "Copy or save it again."
+        ) from error
 
 
 def stream_lines(data: bytes, source: str) -> Iterator[str]:
