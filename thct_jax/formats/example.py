@@ -1,0 +1,25 @@
+"""A labelled clip as a folder tree, a manifest or an annotation file lists it."""
+
+import dataclasses
+from collections.abc import Callable
+
+from thct_jax.formats.clip import Clip
+
+DEFAULT_PROTOCOL = "default"
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    id: str
+    label: str
+    recording: str  # The same for all cuts of one recording.
+    read: Callable[[], Clip]  # Gives the whole recording.
+    splits: dict[str, str]  # By protocol; empty where the user gave none.
+    subject: str = ""
+    start: int | None = None  # In the recording's own frame numbers.
+    end: int | None = None  # The first frame after the cut.
