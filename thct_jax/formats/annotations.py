@@ -15,6 +15,7 @@ from thct_jax.formats.example import DEFAULT_PROTOCOL, SPLIT_NAMES, Example
 from thct_jax.formats.pickles import load_pickle
 from thct_jax.formats.text import damage_named, read_bytes
 from thct_jax.formats.tracking import follow_people
+from thct_jax.progress import say
 from thct_jax.skeletons import COCO_17, COCO_18, NTU
 
 _KIND = "MMAction2 annotations with frame_dir, label and keypoint"
@@ -36,6 +37,8 @@ def list_annotations(path: Path, entities: int) -> list[Example]:
             label = str(np.ravel(entry["label"])[0])
             read = functools.partial(_read_entry, entry, source, entities)
             examples.append(Example(name, label, source, read, splits.get(name, {})))
+    if missing := sorted(splits.keys() - {example.id for example in examples}):
+        say(f"{path}: {len(missing):,} clips in its splits have no annotation, as {missing[0]}.")
     return examples
 
 

@@ -11,7 +11,7 @@ from thct_jax.skeletons import BODY_25, COCO_18
 
 def is_openpose_frame(path: Path) -> bool:
     with path.open("rb") as file:
-        return b'"people"' in file.read(4096)
+        return bool(re.search(rb'"people"\s*:', file.read(2**16)))
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -11,10 +11,12 @@ from thct_jax.errors import UserError
 from thct_jax.formats.clip import Clip, check_limits, zero_unseen
 from thct_jax.formats.text import Row, Table, read_bytes, read_table
 from thct_jax.formats.tracking import place_main
+from thct_jax.progress import say
 
 _KEYS = ("frame", "entity", "joint")
 _SCORES = ("score", "confidence", "conf")
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
+_NOT_FINITE = "a value is missing or not finite. For a joint that was not seen, leave them all out"
 _CHUNK_LINES = 4096
 
 
@@ -57,9 +59,6 @@ def read_pose_csv(path: Path, entities: int) -> Clip:
     return Clip(poses, table.source, has_score=bool(scores), first_frame=first_frame)
 
 
-_NOT_FINITE = "a value is missing or not finite. For a joint that was not seen, leave them all out"
-
-
 def _refuse(table: Table, bad_rows: np.ndarray, problem: str) -> None:
     if bad_rows.any():
         row = next(itertools.islice(table, int(bad_rows.argmax()), None))
@@ -81,11 +80,14 @@ def _check_rows(
     cut_body = short_bodies.tolist() == [body_of_row[-1]] and joints[-1] < joint_count - 1
     crowds = np.unique(body_frames, return_counts=True)[1]
     cut_frame = len(crowds) > 1 and crowds[-1] < crowds[:-1].min()
-    if cut_body or (cut_frame and not table.data.rstrip(b" \t").endswith((b"\n", b"\r"))):
+    open_ended = not table.data[-4096:].rstrip(b" \t").endswith((b"\n", b"\r"))
+    if cut_body or (cut_frame and open_ended):
         raise UserError(
             f"{table.source}: stops in the middle of its last frame, so it looks cut short. "
             "Copy it again, or complete that frame."
         )
+    if open_ended:
+        say(f"{table.source}: does not end with a line break. Check that it was not cut short.")
 
 
 class _Parser:
@@ -126,7 +128,7 @@ class _Parser:
     def _parse_quickly(self, text: str) -> np.ndarray:
         columns, separator = self._table.columns, self._table.separator
         marks = self._decimal_marks | {mark for mark in ".," if mark != separator and mark in text}
-        if len(marks) > 1 or '"' in text or text.isspace():
+        if len(marks) > 1 or text.isspace():
             raise ValueError
         if separator != ",":
             text = text.replace(",", ".")
@@ -143,6 +145,7 @@ class _Parser:
                 for key in self._names
             },
             comments=None,
+            quotechar='"',
             ndmin=1,
         )
         chunk = np.stack([rows[f"f{i}"] for i in wanted], axis=1)

@@ -43,5 +43,7 @@ def read_clip(path: str | os.PathLike[str], entities: int = 2) -> Clip:
                 "or a folder of OpenPose frames."
             )
         return READERS[path.suffix.lower()](path, entities)
+    except MemoryError:
+        raise UserError(f"{path}: does not fit in memory. Split the recording.") from None
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error

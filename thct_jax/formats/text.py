@@ -18,6 +18,7 @@ from thct_jax.formats.clip import MAX_FILE_BYTES
 _SEPARATORS = ",;\t| "
 _MAX_TITLE_LINES = 100
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0{0,2})?")  # "1.000" may mean a thousand.
+_EXPONENT = re.compile(r"[+-]?[0-9](?:\.[0-9]*)?[eE]\+?0?[0-9]")  # As numpy.savetxt writes them.
 
 
 def check_size(size: int, source: str) -> None:
@@ -76,6 +77,8 @@ class Row:
     def integer(self, column: str) -> int:
         if match := _INTEGER.fullmatch(self[column]):
             return int(match[1])
+        if _EXPONENT.fullmatch(cell := self[column].replace(",", ".")) and float(cell).is_integer():
+            return int(float(cell))
         raise UserError(
             f"{self.where}: {column} is {self[column][:40]!r}. Write a whole number, digits only."
         )
@@ -123,7 +126,7 @@ def read_table(data: bytes, source: str, required: Sequence[str]) -> Table:
     nearest: list[str] = []
     top = itertools.islice(stream_lines(data, source), _MAX_TITLE_LINES)
     for (number, line), separator in itertools.product(enumerate(top, 1), _SEPARATORS):
-        short_line = line[: csv.field_size_limit()]
+        short_line = line[: csv.field_size_limit()].removeprefix("#")
         fields = next(csv.reader([short_line], delimiter=separator, skipinitialspace=True))
         columns = ["_".join(field.lower().split()) for field in fields]
         found = [name for name in required if name in columns]

@@ -88,7 +88,6 @@ def place_main(
     has_score: bool | None,
 ) -> np.ndarray:
     """[length, entities, V, C] with the most prominent tracks at each time, each in one slot."""
-    poses = np.zeros((length, entities, *bodies.shape[1:]), np.float32)
     points = bodies[..., : -1 if has_score else 3]
     seen = np.asarray(bodies.any(axis=2))
     centres, sizes = _centres_and_sizes(points, seen)
@@ -102,8 +101,26 @@ def place_main(
 
     visits = sorted(_visits(frames, tracks), key=prominence, reverse=True)
     stays = _admit(visits, frames, length, entities)
+    stays.sort(key=lambda stay: (frames[stay[0]], tracks[stay[0]]))
+    slots = _seat(stays, frames, tracks, centres, sizes, entities)
+    poses = np.zeros((length, entities, *bodies.shape[1:]), np.float32)
+    for stay, slot in zip(stays, slots, strict=True):
+        poses[frames[stay], slot] = bodies[stay]
+    return poses
+
+
+def _seat(
+    stays: list[np.ndarray],
+    frames: np.ndarray,
+    tracks: np.ndarray,
+    centres: np.ndarray,
+    sizes: np.ndarray,
+    entities: int,
+) -> np.ndarray:
+    """A slot for each stay, given in order of time. Slots are in the order of their tracks."""
+    slots = []
     last_bodies: list[int | None] = [None] * entities
-    sources = np.full(entities, np.inf)
+    lowest_tracks = np.full(entities, np.inf)
 
     def distance(slot: int, body: int) -> float:
         """Whoever comes back gets the slot that they left."""
@@ -116,12 +133,12 @@ def place_main(
             return -1
         return float(np.linalg.norm(centres[last] - centres[body]) / sizes[body])
 
-    for stay in sorted(stays, key=lambda stay: (frames[stay[0]], tracks[stay[0]])):
+    for stay in stays:
         slot = int(np.argmin([distance(slot, stay[0]) for slot in range(entities)]))
-        poses[frames[stay], slot] = bodies[stay]
+        slots.append(slot)
         last_bodies[slot] = stay[-1]
-        sources[slot] = min(sources[slot], tracks[stay[0]])
-    return np.take(poses, np.argsort(sources, kind="stable"), axis=1)
+        lowest_tracks[slot] = min(lowest_tracks[slot], tracks[stay[0]])
+    return np.argsort(np.argsort(lowest_tracks, kind="stable"))[slots]
 
 
 def _visits(frames: np.ndarray, tracks: np.ndarray) -> list[np.ndarray]:
