@@ -12,6 +12,7 @@ CHANNELS = ("xy", "xys", "xyz", "xyzs")  # "s" is a confidence.
 
 _SAMPLED_BODIES = 4000
 _BODIES_A_CLIP = 16
+_STEADINESS = 12  # How much more the spread of a distance counts than its mean.
 _PIXELS = 20  # No unit but pixels and smaller ones spreads x and y wider.
 _MAX_SCORE = 1.2  # Heat maps overshoot 1 a little,
 _MAX_ALPHAPOSE_SCORE = 6  # and AlphaPose's older models by more.
@@ -109,7 +110,7 @@ def infer_skeleton(points: np.ndarray, seen: np.ndarray) -> Skeleton:
     for joint in range(joints):
         distances = np.linalg.norm(points - points[:, joint, None], axis=2).astype(float)
         together = np.ma.array(distances, mask=~(seen & seen[:, joint, None]))
-        costs[joint] = (together.mean(axis=0) + 3 * together.std(axis=0)).filled(1e30)
+        costs[joint] = (together.mean(axis=0) + _STEADINESS * together.std(axis=0)).filled(1e30)
     root = int(np.median(costs, axis=1).argmin())
     parents = np.full(joints, root)
     outside = np.arange(joints) != root
