@@ -56,7 +56,7 @@ class Builder(PoseBuilder):
         splits = _read_splits(tables)
         stored, releases = _store_segments(splits, recordings, classes["action"], records)
 
-        shortfalls = [] if splits["train"] else ["train.csv is missing"]
+        shortfalls = [] if splits["train"] else ["train.csv is missing or empty"]
         if (named := len(names["action"])) < CLASS_COUNTS["action"]:
             shortfalls.append(f"actions.csv names {named:,} of {CLASS_COUNTS['action']:,} actions")
         for release in releases:

@@ -26,7 +26,8 @@ def parse_class_names(data: bytes, source: str) -> dict[str, dict[int, str]]:
     name_columns = [f"{column}_cls" for column in _COLUMN_OF.values()]
     for row in read_table(data, source, _ID_COLUMNS + name_columns):
         for task, label in _labels(row).items():
-            names[task].setdefault(label, row[f"{_COLUMN_OF[task]}_cls"])
+            if name := " ".join(row[f"{_COLUMN_OF[task]}_cls"].split()):
+                names[task].setdefault(label, name)
     return names
 
 
