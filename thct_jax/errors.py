@@ -1,5 +1,13 @@
-"""The one exception that the command line shows without a traceback."""
+"""The exceptions that the command line shows without a traceback."""
 
 
 class UserError(ValueError):
     """A problem that the user can mend. The message names the cause and the remedy."""
+
+
+class Stopped(Exception):
+    """Training was asked to stop, and saved first."""
+
+    def __init__(self, message: str, signal_number: int):
+        super().__init__(message)
+        self.signal_number = signal_number

@@ -12,14 +12,28 @@ def compute_metrics(scores: Scores) -> dict[str, Any]:
     """Top-1, top-5 and mean class accuracy as fractions of 1, and the plain cross entropy."""
     if not scores.ids:
         raise UserError("The split holds no clips to evaluate. Choose another split.")
-    if (scores.labels < 0).any():
+    check_labelled(scores.labels)
+    streams = {name: _measure(logits, scores.labels) for name, logits in scores.streams.items()}
+    fused = _measure(scores.logits, scores.labels)
+    return {**fused, "num_clips": len(scores.ids), "streams": streams}
+
+
+def summarise(metrics: dict[str, Any]) -> str:
+    """A result in one line, then its caveats."""
+    streams = ", ".join(f"{name} {of['top1']:.2%}" for name, of in metrics["streams"].items())
+    line = (
+        f"Top-1 {metrics['top1']:.2%} ({streams}), top-5 {metrics['top5']:.2%}, "
+        f"on {metrics['num_clips']:,} clips."
+    )
+    return "\n".join([line, *metrics["caveats"]])
+
+
+def check_labelled(labels: np.ndarray) -> None:
+    if (labels < 0).any():
         raise UserError(
             "The split has no labels, so its accuracy cannot be measured here. "
             "`thct submit` writes the archive that the challenge scores."
         )
-    streams = {name: _measure(logits, scores.labels) for name, logits in scores.streams.items()}
-    fused = _measure(scores.logits, scores.labels)
-    return {**fused, "num_clips": len(scores.ids), "streams": streams}
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

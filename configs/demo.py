@@ -1,0 +1,15 @@
+"""The fast recipe, cut short, on the synthetic clips that `thct demo` prepares.
+
+thct demo
+"""
+
+from ml_collections import ConfigDict
+
+from thct_jax.configs import custom
+
+
+def get_config() -> ConfigDict:
+    config = custom.get_config()
+    config.epochs = 15
+    config.data.name = "thct_demo"
+    return config

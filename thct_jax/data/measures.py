@@ -1,0 +1,60 @@
+"""How long, how large and how lively clips are."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Typical:
+    """The training clips in three numbers, against which new recordings are read."""
+
+    frames: int
+    body_size: float  # In the data's units.
+    least_movement: float  # Of the calmest clips, in body sizes over `lag` frames.
+
+    @property
+    def lag(self) -> int:
+        return max(self.frames // 8, 1)
+
+    @classmethod
+    def of(cls, clips: Sequence[np.ndarray]) -> "Typical":
+        """Measures clips of coordinates [any T, M, V, C]."""
+        frames = int(np.median([len(clip) for clip in clips]))
+        size = float(np.median([body_sizes(clip[None]) for clip in clips]))
+        lag = cls(frames, size, 0).lag
+        calmest = np.quantile([np.median(movement(clip, lag)) for clip in clips], 0.05)
+        return cls(frames, size, float(calmest))
+
+
+def seen_joints(poses: np.ndarray) -> np.ndarray:
+    """[..., C] to [...]: is any channel other than zero?"""
+    # Many times faster than `any` over so short an axis.
+    return functools.reduce(np.logical_or, np.moveaxis(poses != 0, -1, 0))
+
+
+def body_sizes(points: np.ndarray) -> np.ndarray:
+    """[N, T, M, V, C] to [N]: the root mean square distance of joints from their body's centre."""
+    seen = seen_joints(points)
+    count = np.maximum(seen.sum(axis=3), 1).astype(np.float32)
+    centres = np.einsum("ntmvc->ntmc", points) / count[..., None]
+    offsets = (points - centres[:, :, :, None]) * seen[..., None]
+    squares = np.einsum("ntmvc,ntmvc->n", offsets, offsets)
+    return np.sqrt(squares / np.maximum(seen.sum((1, 2, 3)), 1)).astype(np.float32)
+
+
+def movement(points: np.ndarray, lag: int) -> np.ndarray:
+    """[T, M, V, C] to [T]: how far joints are from where they were and will be, in body sizes.
+
+    The lesser of the two distances counts, so a still frame beside a moving one is still.
+    """
+    seen, sizes = seen_joints(points), body_sizes(points[:, None])
+    both = seen[lag:] & seen[:-lag]
+    steps = (points[lag:] - points[:-lag]) * both[..., None]
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN: there is nobody to compare.
+        distances = np.sqrt(np.einsum("tmvc,tmvc->t", steps, steps) / both.sum((1, 2)))
+        unknown = np.full(min(lag, len(points)), np.nan)
+        least = np.fmin(np.append(unknown, distances), np.append(distances, unknown))
+        return np.nan_to_num(least / sizes, posinf=0)

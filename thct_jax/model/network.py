@@ -1,0 +1,46 @@
+"""THCT-Net: the two streams and their fusion."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from thct_jax.model.cnn import CNNStream
+from thct_jax.model.inputs import derive_inputs
+from thct_jax.model.transformer import TransformerStream
+
+STREAMS = ("transformer", "cnn")
+FUSED = "fused"
+
+
+class THCTNet(nn.Module):
+    """[N, T, M, V, C] to logits [N, classes], under "fused" and under each stream's name.
+
+    The defaults are the paper's, for NTU. A stream set to None is left out. `dtype` is that of
+    the products and activations; weights, norm statistics and logits are always float32.
+    """
+
+    num_classes: int
+    transformer: TransformerStream | None = TransformerStream()
+    cnn: CNNStream | None = CNNStream()
+    fusion_weight: float = 0.5  # The Transformer stream's share.
+    inputs: Sequence[str] = ("joint",)
+    parents: Sequence[Sequence[int]] = ()  # [M][V], for bones.
+    has_score: bool = False  # The last channel is a confidence.
+    dtype: DTypeLike = jnp.float32
+
+    def __call__(self, x: Array, *, train: bool = False) -> dict[str, Array]:
+        x = derive_inputs(x.astype(jnp.float32), self.inputs, self.parents, self.has_score)
+        logits = {
+            name: stream(x, self.num_classes, self.dtype, train=train)
+            for name in STREAMS
+            if (stream := getattr(self, name)) is not None
+        }
+        if len(logits) == 1:
+            (fused,) = logits.values()
+        else:
+            share = self.fusion_weight
+            fused = share * logits["transformer"] + (1 - share) * logits["cnn"]
+        return {FUSED: fused, **logits}

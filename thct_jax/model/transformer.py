@@ -1,0 +1,133 @@
+"""The Transformer stream (paper III-A)."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from thct_jax.model.convolutions import mix_then_over_tokens, over_frames, pointwise
+from thct_jax.model.layers import NormedConv, activate, conv_init
+from thct_jax.model.products import product
+
+
+def tokenise(x: Array, window: Sequence[int], strided: bool) -> Array:
+    """[N, T, M, V, C] to tokens [N, U, F, P, C], by a window of (frames, joints, entities)."""
+    x = x.swapaxes(2, 3)
+    shape = []
+    for axis, size in enumerate(window, start=1):
+        length = x.shape[axis]
+        if length % size:
+            edge = jax.lax.slice_in_dim(x, length - 1, length, axis=axis)
+            x = jnp.concatenate([x] + [edge] * (-length % size), axis)
+        count = x.shape[axis] // size
+        shape += [size, count] if strided else [count, size]
+    between, within = ((2, 4, 6), (1, 3, 5)) if strided else ((1, 3, 5), (2, 4, 6))
+    clips, channels = x.shape[0], x.shape[-1]
+    x = x.reshape(clips, *shape, channels).transpose(0, *between, *within, 7)
+    return x.reshape(clips, -1, window[0], window[1] * window[2], channels)
+
+
+def position_code(tokens: int, channels: int) -> np.ndarray:
+    """[U, C]: the sinusoid of each token's index."""
+    channel = np.arange(channels)
+    angle = np.arange(tokens)[:, None] / 10000 ** (channel // 2 * 2 / channels)
+    return np.where(channel % 2, np.cos(angle), np.sin(angle)).astype(np.float32)
+
+
+class AttentionMaps(nn.Module):
+    """Equations 3, 4 and the bracket of 6: tokens to maps [N, H, source, target]."""
+
+    heads: int
+    qkv_width: int
+    sqrt_scale: bool
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        clips, tokens, frames, positions, channels = x.shape
+        features = 2 * self.heads * self.qkv_width
+        kernel = self.param("kernel", conv_init, (channels, features))
+        bias = self.param("bias", nn.initializers.zeros, (features,))
+        alpha = self.param("alpha", nn.initializers.ones, (self.heads, 1, 1))
+        prior_init = nn.initializers.constant(1 / tokens)
+        prior = self.param("prior", prior_init, (self.heads, tokens, tokens))
+
+        # The position code's share of Q and K is the same for every clip.
+        shared = position_code(tokens, channels) @ kernel + bias
+        both = (pointwise(x, kernel) + shared[:, None, None]).astype(x.dtype)
+        both = both.reshape(clips, tokens, -1, 2 * self.heads, self.qkv_width)
+        queries, keys = jnp.split(both, 2, axis=3)
+        scores = product("nuphq,nvphq->nhuv", queries, keys, x.dtype).astype(jnp.float32)
+        length = frames * positions * self.qkv_width
+        return alpha * jnp.tanh(scores / (math.sqrt(length) if self.sqrt_scale else length)) + prior
+
+
+class Block(nn.Module):
+    """Attention, the feed-forward layer and temporal aggregation, on tokens."""
+
+    width: int
+    qkv_width: int
+    heads: int
+    token_kernel: int
+    temporal_kernel: int
+    sqrt_scale: bool
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Array, *, train: bool) -> Array:
+        dtype, widens = x.dtype, x.shape[-1] != self.width
+
+        def conv(name: str, *taps: int) -> functools.partial[Array]:
+            return functools.partial(NormedConv(self.width, taps, name=name), train=train)
+
+        maps = AttentionMaps(self.heads, self.qkv_width, self.sqrt_scale, name="attention")(x)
+        maps = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(maps)
+        attend = functools.partial(mix_then_over_tokens, maps)
+
+        shortcut = conv("shortcut")(x).astype(dtype) if widens else x
+        y = activate(conv("projection", self.token_kernel, self.heads)(x, attend) + shortcut, dtype)
+        y = activate(conv("feed_forward")(y) + shortcut, dtype)
+        shortcut = conv("temporal_shortcut")(y) if widens else y
+        return activate(conv("temporal", self.temporal_kernel)(y, over_frames) + shortcut, dtype)
+
+
+class TransformerStream(nn.Module):
+    """[N, T, M, V, C] to logits [N, classes]. The defaults are the paper's, for NTU."""
+
+    window: Sequence[int] = (20, 1, 2)  # Frames, joints, entities.
+    embedding_width: int = 64
+    widths: Sequence[int] = (64, 64, 128, 128, 256, 256, 256, 256)
+    qkv_widths: Sequence[int] = ()  # By default a quarter of each width.
+    heads: int = 3
+    token_kernel: int = 5
+    temporal_kernel: int = 5
+    strided_windows: bool = False  # ISTA-Net's code has True.
+    sqrt_scale: bool = True  # ISTA-Net's code has False.
+    attention_dropout: float = 0.0
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Array, classes: int, dtype: DTypeLike, *, train: bool) -> Array:
+        x = tokenise(x, self.window, self.strided_windows)
+        x = NormedConv(self.embedding_width, name="embedding")(x, train=train)
+        x = activate(x, dtype)
+        qkv_widths = self.qkv_widths or [max(width // 4, 1) for width in self.widths]
+        for index, (width, qkv_width) in enumerate(zip(self.widths, qkv_widths, strict=True)):
+            x = Block(
+                width=width,
+                qkv_width=qkv_width,
+                heads=self.heads,
+                token_kernel=self.token_kernel,
+                temporal_kernel=self.temporal_kernel,
+                sqrt_scale=self.sqrt_scale,
+                dropout=self.attention_dropout,
+                name=f"block_{index}",
+            )(x, train=train)
+        x = x.mean((1, 2, 3), dtype=jnp.float32)
+        x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(x)
+        return nn.Dense(classes, name="classifier")(x)

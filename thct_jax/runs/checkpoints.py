@@ -1,0 +1,127 @@
+"""Orbax checkpoints of host arrays, so that any devices can read what any others wrote."""
+
+import contextlib
+import dataclasses
+import shutil
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from thct_jax.devices import is_lead_host, on_all_hosts
+from thct_jax.errors import UserError
+from thct_jax.progress import say
+
+_KEPT = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    variables: dict[str, Any]  # Flax's `params` and `batch_stats`.
+    optimizer: dict[str, np.ndarray]  # Empty unless it was asked for.
+    history: dict[str, Any]
+
+
+class CheckpointWriter:
+    """Saves in the background and keeps the newest two. Every host must make the same calls."""
+
+    def __init__(self, run_folder: Path, step: int):
+        """`step` is where training starts. Anything newer was found to be damaged."""
+        self._folder = _folder(run_folder)
+        on_all_hosts(step)  # No host is still reading.
+        if is_lead_host():
+            for damaged in filter(lambda saved: saved > step, _steps(self._folder)):
+                shutil.rmtree(self._folder / str(damaged))
+        on_all_hosts(step)
+        options = ocp.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+
+    def __enter__(self) -> "CheckpointWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._reporting_failure():
+            self._manager.close()
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        trees = {"variables": checkpoint.variables, "optimizer": checkpoint.optimizer}
+        trees = {name: tree for name, tree in trees.items() if tree}
+        notes = {
+            "history": checkpoint.history,
+            "checksums": {name: _checksum(tree) for name, tree in trees.items()},
+        }
+        items = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
+        with self._reporting_failure():
+            arguments = ocp.args.Composite(notes=ocp.args.JsonSave(notes), **items)
+            self._manager.save(checkpoint.step, args=arguments, force=True)
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            cause = "the disk is full" if "No space left" in str(error) else str(error)[:300]
+            raise UserError(
+                f"A checkpoint could not be written to {self._folder}: {cause}. Earlier "
+                "checkpoints are kept. Make room, then run the same command to resume."
+            ) from error
+
+
+def has_checkpoint(run_folder: Path) -> bool:
+    return bool(_steps(_folder(run_folder)))
+
+
+def read_checkpoint(run_folder: Path, with_optimizer: bool = False) -> Checkpoint:
+    """The newest checkpoint that is whole."""
+    folder = _folder(run_folder)
+    steps = _steps(folder)
+    for step in reversed(steps):
+        try:
+            return _read_step(folder / str(step), with_optimizer)
+        except PermissionError:
+            raise
+        except Exception as error:  # JSON, Orbax and TensorStore each raise their own.
+            say(
+                f"The checkpoint {folder / str(step)} is damaged ({str(error)[:120]}); skipping it."
+            )
+    if steps:
+        raise UserError(
+            f"Every checkpoint of {run_folder} is damaged. Copy the run again, or train anew "
+            "in another --workdir."
+        )
+    raise UserError(f"{run_folder} has no checkpoint yet. Run its `thct train` command again.")
+
+
+def _read_step(folder: Path, with_optimizer: bool) -> Checkpoint:
+    # The handlers only read: unlike a manager, they leave a read-only or busy folder alone.
+    notes = ocp.JsonCheckpointHandler().restore(folder / "notes")
+
+    def read(name: str) -> dict[str, Any]:
+        tree = ocp.PyTreeCheckpointHandler().restore(folder / name)
+        if _checksum(tree) != notes["checksums"][name]:
+            raise ValueError(f"the checksum of its {name} differs")
+        return tree
+
+    optimizer = read("optimizer") if with_optimizer else {}
+    return Checkpoint(int(folder.name), read("variables"), optimizer, notes["history"])
+
+
+def _checksum(tree: dict[str, Any]) -> int:
+    checksum = 0
+    for array in jax.tree.leaves(tree):
+        checksum = zlib.crc32(np.asarray(array).tobytes(), checksum)
+    return checksum
+
+
+def _folder(run_folder: Path) -> Path:
+    return run_folder.absolute() / "checkpoints"
+
+
+def _steps(folder: Path) -> list[int]:
+    # Orbax gives a checkpoint its plain name only once it is complete.
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())

@@ -1,0 +1,100 @@
+"""A run's description: all that is needed to rebuild its model and feed it."""
+
+import dataclasses
+import importlib.metadata
+import json
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from thct_jax.config import config_from_keys, flatten
+from thct_jax.data.measures import Typical
+from thct_jax.data.preprocess import Preprocessing
+from thct_jax.errors import UserError
+from thct_jax.files import write_json
+from thct_jax.model.cnn import CNNStream
+from thct_jax.model.network import THCTNet
+from thct_jax.model.transformer import TransformerStream
+from thct_jax.skeletons import Layout
+
+FORMAT_VERSION = 1
+DESCRIPTION = "run.json"
+_LIBRARIES = ("thct-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: ConfigDict
+    classes: list[str]
+    layout: Layout
+    typical: Typical
+    fingerprint: str  # Of the training data; empty for imported weights.
+
+    @property
+    def input_shape(self) -> tuple[int, int, int, int]:
+        """(T, M, V, C)."""
+        return self.config.data.frames, *self.layout.shape
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        data = self.config.data
+        return Preprocessing(data.frames, self.layout.coordinates, data.normalise)
+
+    def model(self, precision: str) -> THCTNet:
+        return build_model(self.config.model, len(self.classes), self.layout, precision)
+
+    def save(self) -> None:
+        installed = {d.name.replace("_", "-"): d for d in importlib.metadata.distributions()}
+        description = {
+            "format_version": FORMAT_VERSION,
+            "config": flatten(self.config),
+            "classes": self.classes,
+            "layout": self.layout.to_json(),
+            "preprocessing": dataclasses.asdict(self.preprocessing),
+            "typical": dataclasses.asdict(self.typical),
+            "data_fingerprint": self.fingerprint,
+            "versions": {name: installed[name].version for name in _LIBRARIES if name in installed},
+        }
+        write_json(self.folder / DESCRIPTION, description)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        path = folder / DESCRIPTION
+        if not path.is_file():
+            raise UserError(
+                f"{folder} is not a run: it has no {DESCRIPTION}. Give the folder that "
+                "`thct train` wrote; `thct crossval` writes one for each fold and seed."
+            )
+        try:
+            stored = json.loads(path.read_bytes())
+            if (version := stored["format_version"]) <= FORMAT_VERSION:
+                return cls(
+                    folder=folder,
+                    config=config_from_keys(stored["config"]),
+                    classes=stored["classes"],
+                    layout=Layout.from_json(stored["layout"]),
+                    typical=Typical(**stored["typical"]),
+                    fingerprint=stored["data_fingerprint"],
+                )
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error}). Copy the run again.") from error
+        raise UserError(
+            f"{folder} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade thct-jax."
+        )
+
+
+def build_model(settings: ConfigDict, classes: int, layout: Layout, precision: str) -> THCTNet:
+    """The module that a config's `model` section describes."""
+    streams = settings.streams
+    return THCTNet(
+        num_classes=classes,
+        transformer=TransformerStream(**settings.transformer) if "transformer" in streams else None,
+        cnn=CNNStream(**settings.cnn) if "cnn" in streams else None,
+        fusion_weight=settings.fusion_weight,
+        inputs=settings.inputs,
+        parents=tuple(skeleton.parents for skeleton in layout.skeletons),
+        has_score=layout.has_score,
+        dtype=precision,
+    )

@@ -1,0 +1,66 @@
+"""`thct crossval`: one run for each fold and seed."""
+
+import copy
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from thct_jax.config import check_config
+from thct_jax.data.records import open_dataset
+from thct_jax.devices import is_lead_host
+from thct_jax.errors import UserError
+from thct_jax.evaluation.evaluate import METRICS
+from thct_jax.files import write_json
+from thct_jax.progress import say
+from thct_jax.runs.run import DESCRIPTION
+from thct_jax.runs.workdir import exclusive
+from thct_jax.training.loop import train
+
+
+def run_folder(workdir: Path, fold: int, seed: int) -> Path:
+    return workdir / f"fold{fold}-seed{seed}"
+
+
+def crossval(
+    config: ConfigDict, workdir: Path, seeds: Sequence[int], data_dir: str | None = None
+) -> dict[str, Any]:
+    """Returns the plain mean over the runs. Finished runs are kept, and not trained again."""
+    check_config(config)
+    folds = open_dataset(config.data.name, config.data.protocol, 0, data_dir).folds
+    if (workdir / DESCRIPTION).exists():
+        raise UserError(f"{workdir} holds a single run. Give another --workdir.")
+    config, runs = copy.deepcopy(config), []
+    with exclusive(workdir):
+        for seed in seeds:
+            for fold in range(folds):
+                config.seed, config.data.fold = seed, fold
+                folder = run_folder(workdir, fold, seed)
+                metrics = train(config, folder, data_dir)
+                runs.append({"fold": fold, "seed": seed, "run": folder.name, **metrics})
+                if is_lead_host():
+                    say(f"Fold {fold}, seed {seed}: top-1 {metrics['top1']:.2%}.")
+        summary = _summarise(runs)
+        if is_lead_host():
+            write_json(workdir / METRICS, summary)
+    return summary
+
+
+def _summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    def means(results: list[dict[str, Any]]) -> dict[str, float]:
+        names = ("top1", "top5", "mean_class", "loss")
+        return {name: statistics.fmean(result[name] for result in results) for name in names}
+
+    seeds = dict.fromkeys(run["seed"] for run in runs)
+    by_seed = {seed: [run for run in runs if run["seed"] == seed] for seed in seeds}
+    return {
+        **means(runs),
+        "top1_std": statistics.pstdev(run["top1"] for run in runs),
+        "top1_by_seed": {str(seed): means(its)["top1"] for seed, its in by_seed.items()},
+        "num_clips": sum(run["num_clips"] for run in runs) // len(seeds),
+        "streams": {name: means([r["streams"][name] for r in runs]) for name in runs[0]["streams"]},
+        "caveats": list(dict.fromkeys(caveat for run in runs for caveat in run["caveats"])),
+        "runs": runs,
+    }

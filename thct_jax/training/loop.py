@@ -1,0 +1,163 @@
+"""`thct train`: from a config to an evaluated run, going on where an earlier try stopped."""
+
+import contextlib
+import copy
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from thct_jax import devices
+from thct_jax.config import check_config
+from thct_jax.data.batches import Batches, prefetch
+from thct_jax.data.measures import Typical
+from thct_jax.data.records import Dataset, open_dataset
+from thct_jax.errors import Stopped, UserError
+from thct_jax.evaluation.evaluate import held_out_split, remove_results, report_on, score_split
+from thct_jax.evaluation.metrics import compute_metrics
+from thct_jax.progress import Progress, say
+from thct_jax.runs.checkpoints import CheckpointWriter
+from thct_jax.runs.run import DESCRIPTION, Run
+from thct_jax.runs.workdir import check_holds_no_results, check_same_run, exclusive
+from thct_jax.training.history import History
+from thct_jax.training.interrupts import Interrupts
+from thct_jax.training.optimizer import Schedule
+from thct_jax.training.state import starting_state, to_checkpoint
+from thct_jax.training.step import Recipe, train_step
+
+_MEASURED_CLIPS = 300
+
+
+def train(config: ConfigDict, workdir: Path, data_dir: str | None = None) -> dict[str, Any]:
+    """Trains or resumes the run in `workdir`, and returns the metrics of its last epoch."""
+    check_config(config)
+    dataset = open_dataset(config.data.name, config.data.protocol, config.data.fold, data_dir)
+    _check_fits(config, dataset)
+    with exclusive(workdir):
+        run = _describe_run(config, workdir, dataset)
+        variables, history = _fit(run, dataset)
+        return report_on(run, variables, history["epochs"], dataset, held_out_split(dataset))
+
+
+def _fit(run: Run, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Trains to the last epoch, and returns the variables and the history."""
+    config, mesh, lead = run.config, devices.make_mesh(), devices.is_lead_host()
+    recipe = Recipe.of(config, len(run.classes), run.layout)
+    schedule = Schedule(config.epochs, **config.schedule)
+    per_epoch = len(dataset.splits["train"].ids) // config.batch_size
+
+    state, stored_history = starting_state(run, recipe)
+    first, last = int(state.step), config.epochs * per_epoch
+    _check_start(run, first, last, per_epoch)
+    if first == last:
+        return state.variables, stored_history
+    if lead:
+        run.save()
+        remove_results(run.folder)
+        _announce(run, dataset, first, last)
+
+    state = devices.replicate(state, mesh)
+    batches, rows = _load_batches(run, dataset), devices.local_rows(config.batch_size)
+    feed = prefetch(lambda step: devices.shard(batches.at(step, rows), mesh), range(first, last))
+    with (
+        Interrupts(config.checkpoint_every_seconds) as interrupts,
+        CheckpointWriter(run.folder, first) as checkpoints,
+        contextlib.closing(History(run.folder, stored_history)) as history,
+        Progress("Training", last, "steps", done=first, silent=not lead) as progress,
+    ):
+        for done, (poses, labels) in enumerate(feed, start=first + 1):
+            learning_rate = schedule((done - 1) / per_epoch)
+            state, figures = train_step(recipe, state, poses, labels, learning_rate)
+            history.add_step(figures)
+            progress.advance()
+
+            epoch, into_epoch = divmod(done, per_epoch)
+            if not into_epoch:
+                watched = epoch % config.eval_every_epochs == 0
+                held_out = _watch(run, state.variables, dataset) if watched else {}
+                history.end_epoch(done, learning_rate, held_out)
+
+            save, stop = interrupts.poll(done)
+            if save or done == last:
+                checkpoint = to_checkpoint(state, history.to_json())
+                if not all(np.isfinite(a).all() for a in jax.tree.leaves(checkpoint.variables)):
+                    raise history.diverged()
+                checkpoints.save(checkpoint)
+            if stop:
+                raise Stopped(f"Saved at step {done}. Run the same command to resume.", stop)
+    return checkpoint.variables, checkpoint.history
+
+
+def _watch(run: Run, variables: dict[str, Any], dataset: Dataset) -> dict[str, float]:
+    """Held-out figures for the learning curves. Nothing is chosen by them."""
+    split = held_out_split(dataset, preferred="validation")
+    metrics = compute_metrics(score_split(run, variables, split))
+    return {f"{split.name}/{name}": metrics[name] for name in ("loss", "top1")}
+
+
+def _load_batches(run: Run, dataset: Dataset) -> Batches:
+    config, split = run.config, dataset.splits["train"]
+    return Batches(
+        clips=list(split.poses()),
+        labels=split.labels,
+        preprocessing=run.preprocessing,
+        batch_size=config.batch_size,
+        seed=config.seed,
+        min_crop=config.augment.min_crop,
+        min_crop_frames=config.augment.min_crop_frames,
+    )
+
+
+def _describe_run(config: ConfigDict, workdir: Path, dataset: Dataset) -> Run:
+    stored = Run.open(workdir) if (workdir / DESCRIPTION).exists() else None
+    config = copy.deepcopy(config)
+    if config.precision == "auto":
+        config.precision = stored.config.precision if stored else devices.fastest_precision()
+    split = dataset.splits["train"]
+    sample = np.random.default_rng(0).permutation(len(split.ids))[:_MEASURED_CLIPS]
+    typical = Typical.of([clip[..., : dataset.layout.coordinates] for clip in split.poses(sample)])
+    run = Run(workdir, config, dataset.classes, dataset.layout, typical, dataset.fingerprint)
+    if stored:
+        check_same_run(stored, run)
+    else:
+        check_holds_no_results(workdir)
+    return run
+
+
+def _check_fits(config: ConfigDict, dataset: Dataset) -> None:
+    batch, count, clips = config.batch_size, jax.device_count(), len(dataset.splits["train"].ids)
+    if batch % count:
+        raise UserError(
+            f"A batch of {batch} cannot be divided between {count} devices. "
+            f"Set --config.batch_size to a multiple of {count}, such as {-(-batch // count) * count}."
+        )
+    if batch > clips:
+        raise UserError(
+            f"'{dataset.name}' has {clips} training clips, fewer than a batch of {batch}. "
+            "Lower --config.batch_size."
+        )
+    held_out_split(dataset)
+
+
+def _check_start(run: Run, first: int, last: int, per_epoch: int) -> None:
+    if (devices.on_all_hosts(first) != first).any():
+        raise UserError(f"The hosts see different checkpoints. Put {run.folder} on a shared disk.")
+    if first > last:
+        raise UserError(
+            f"{run.folder} is already past epoch {run.config.epochs}. Set --config.epochs to "
+            f"{-(-first // per_epoch)} or more, or give another --workdir."
+        )
+
+
+def _announce(run: Run, dataset: Dataset, first: int, last: int) -> None:
+    clips, device = len(dataset.splits["train"].ids), jax.devices()[0].device_kind
+    say(
+        f"Training in {run.folder}: {clips:,} clips of '{dataset.name}', {last:,} steps, "
+        f"{run.config.precision} on {jax.device_count()} x {device}."
+    )
+    for caveat in dataset.caveats:
+        say(caveat)
+    if first:
+        say(f"Resuming from step {first:,}.")
