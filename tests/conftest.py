@@ -1,10 +1,13 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
-# Before JAX starts. Subprocesses inherit both.
+# Subprocesses inherit the first, and choose their own number of devices.
 os.environ["JAX_PLATFORMS"] = "cpu"
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +15,34 @@ def real_data():
     if "THCT_TEST_DATA" not in os.environ:
         pytest.skip("THCT_TEST_DATA does not name a folder with sbu/ and assembly101/")
     return Path(os.environ["THCT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """Keeps the tests out of the user's prepared data and compilation cache."""
+    cache = tmp_path_factory.mktemp("cache")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+    os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("prepared"))
+    jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+@pytest.fixture(scope="session")
+def tiny_raw(tmp_path_factory):
+    """Three classes of synthetic clips, prepared as "tiny"."""
+    from tests.tiny import write_tiny_clips
+    from thct_jax.data.prepare import prepare
+
+    raw = write_tiny_clips(tmp_path_factory.mktemp("raw"))
+    prepare("poses", [raw], "tiny", skeleton="sbu", synthetic=True)
+    return raw
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_raw, tmp_path_factory):
+    """A finished run on four devices. Copy it before changing it."""
+    from tests.tiny import tiny_config
+    from thct_jax.training.loop import train
+
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    train(tiny_config(), folder)
+    return folder

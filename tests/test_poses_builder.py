@@ -15,11 +15,11 @@ from tests.pose_files import (
     write_openpose,
 )
 from thct_jax import skeletons
+from thct_jax.data.layouts import infer_skeleton
 from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
 from thct_jax.formats.annotations import list_annotations
-from thct_jax.tfds_builders.poses.survey import infer_skeleton
 
 
 @pytest.fixture

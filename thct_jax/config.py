@@ -110,6 +110,8 @@ def _convert(value: Any, kind: type) -> Any:
         value = [int(item) if item.isdecimal() else item for item in items if item]
     elif isinstance(value, str) and kind is not str:
         value = ast.literal_eval(value.capitalize())
+    if value is None:  # A ConfigDict would take it for any type.
+        raise TypeError
     return tuple(value) if kind is tuple else value
 
 

@@ -10,6 +10,7 @@ import jax
 from thct_jax.errors import UserError
 
 _CACHE_BYTES = 2 * 2**30
+_HOLE_BYTES = 2**30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
@@ -23,9 +24,16 @@ def start() -> None:
 
 def keep_freed_memory() -> None:
     """XLA allocates its scratch anew for each CPU step, and glibc would fault in every page."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, value in [(_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)]:
-            ctypes.CDLL(None).mallopt(setting, value)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    for setting, value in [(_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)]:
+        libc.mallopt(setting, value)
+    # Small allocations get a hole of their own, or they would split the freed scratch and the
+    # next step would take as much again. The second block walls it off; neither is touched.
+    libc.malloc.restype = ctypes.c_void_p
+    hole, _ = libc.malloc(_HOLE_BYTES), libc.malloc(_HOLE_BYTES // 8)
+    libc.free(ctypes.c_void_p(hole))
 
 
 def _cache_compilations() -> None:

@@ -4,25 +4,21 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton
 from thct_jax.errors import UserError
 from thct_jax.formats.clip import Clip
 from thct_jax.skeletons import Layout, Skeleton
 
 CHANNELS = ("xy", "xys", "xyz", "xyzs")  # "s" is a confidence.
 
-_SAMPLED_BODIES = 4000
 _BODIES_A_CLIP = 16
-_STEADINESS = 12  # How much more the spread of a distance counts than its mean.
-_PIXELS = 20  # No unit but pixels and smaller ones spreads x and y wider.
-_MAX_SCORE = 1.2  # Heat maps overshoot 1 a little,
-_MAX_ALPHAPOSE_SCORE = 6  # and AlphaPose's older models by more.
 
 
 class Survey:
     """Is shown each clip once, and keeps only what `layout` needs."""
 
     def __init__(self, clips: int):
-        self._stride = max(clips * _BODIES_A_CLIP // _SAMPLED_BODIES, 1)
+        self._stride = max(clips * _BODIES_A_CLIP // SAMPLED_BODIES, 1)
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._entities_by_label: dict[str, list[int]] = defaultdict(list)
         self._sources_by_channels: dict[str, str] = {}
@@ -71,7 +67,14 @@ class Survey:
                 )
 
     def _settle_channels(self, chosen: str, bodies: np.ndarray) -> str:
-        channels = chosen or next(iter(self._sources_by_channels), "") or _guess_channels(bodies)
+        channels = chosen or next(iter(self._sources_by_channels), "") or guess_channels(bodies)
+        if not channels:
+            third = bodies[bodies.any(axis=2)][:, 2]
+            raise UserError(
+                f"The clips' third channel runs from {third.min():.3g} to {third.max():.3g}, so it "
+                "could be a coordinate or a confidence. Say which with --channels=xyz or "
+                "--channels=xys."
+            )
         found = self._sources_by_channels or {"xyz or xys": next(iter(self._shapes))}
         for stated, source in found.items():
             if channels not in stated.split():
@@ -86,37 +89,3 @@ class Survey:
         counts = self._entities_by_label.values()
         usual = max(int(np.quantile(count, 0.75, method="higher")) for count in counts)
         return max(usual, min(max(map(max, counts)), 2))
-
-
-def _guess_channels(bodies: np.ndarray) -> str:
-    """Whether the third of three channels is a depth or a confidence, where only one can be."""
-    joints = bodies[bodies.any(axis=2)]
-    in_pixels = np.ptp(joints[:, :2], axis=0).max() > _PIXELS
-    low, high = joints[:, 2].min(), joints[:, 2].max()
-    if low < -0.2 or high > (_MAX_ALPHAPOSE_SCORE if in_pixels else _MAX_SCORE):
-        return "xyz"
-    if in_pixels and high <= _MAX_SCORE and high > 0:
-        return "xys"
-    raise UserError(
-        f"The clips' third channel runs from {low:.3g} to {high:.3g}, so it could be a coordinate "
-        "or a confidence. Say which with --channels=xyz or --channels=xys."
-    )
-
-
-def infer_skeleton(points: np.ndarray, seen: np.ndarray) -> Skeleton:
-    """The spanning tree over the joints of [N, V, C] whose distances are short and steady."""
-    joints = points.shape[1]
-    costs = np.empty((joints, joints))
-    for joint in range(joints):
-        distances = np.linalg.norm(points - points[:, joint, None], axis=2).astype(float)
-        together = np.ma.array(distances, mask=~(seen & seen[:, joint, None]))
-        costs[joint] = (together.mean(axis=0) + _STEADINESS * together.std(axis=0)).filled(1e30)
-    root = int(np.median(costs, axis=1).argmin())
-    parents = np.full(joints, root)
-    outside = np.arange(joints) != root
-    while outside.any():
-        reach = costs[parents, np.arange(joints)]
-        joined = np.where(outside, reach, np.inf).argmin()
-        outside[joined] = False
-        parents[outside & (costs[joined] < reach)] = joined
-    return Skeleton("inferred", tuple(parents.tolist()))

@@ -36,7 +36,7 @@ class Preprocessing:
 
 
 def resample(poses: np.ndarray, frames: int) -> np.ndarray:
-    """Linear, with half-frame centres. A joint absent on one side takes the nearer frame's value."""
+    """Linear, with half-frame centres. A joint absent on one side follows the nearer frame."""
     length = len(poses)
     position = np.maximum((np.arange(frames) + 0.5) * length / frames - 0.5, 0)
     index = position.astype(int)

@@ -20,6 +20,7 @@ from thct_jax.evaluation.report import write_report
 from thct_jax.evaluation.scores import Scores
 from thct_jax.files import write_json
 from thct_jax.model.network import FUSED, THCTNet
+from thct_jax.model.products import COMPILER_OPTIONS
 from thct_jax.progress import Progress
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
@@ -115,7 +116,7 @@ def score_split(run: Run, variables: dict[str, Any], split: Split) -> Scores:
     return Scores(split.ids, split.labels, run.classes, streams.pop(FUSED), streams)
 
 
-@functools.partial(jax.jit, static_argnames=("model", "mesh"))
+@functools.partial(jax.jit, static_argnames=("model", "mesh"), compiler_options=COMPILER_OPTIONS)
 def _forward(model: THCTNet, mesh: Mesh, variables: dict[str, Any], poses: Array) -> Any:
     return jax.lax.with_sharding_constraint(model.apply(variables, poses), devices.replicated(mesh))
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from thct_jax.data.measures import body_sizes
@@ -15,8 +14,8 @@ from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.clip import Clip, zero_unseen
 from thct_jax.formats.tracking import keep_main
+from thct_jax.inference.forward import compile_logits
 from thct_jax.inference.timeline import MIN_CONFIDENCE, Segment, find_segments
-from thct_jax.model.network import FUSED
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 
@@ -33,7 +32,7 @@ class Prediction:
 
 
 def load(run: str | os.PathLike[str], precision: str = "float32") -> "Predictor":
-    """The trained model in the folder `run`. bfloat16 is faster for large models, and less exact."""
+    """The model in the folder `run`. bfloat16 is faster on large models, but less exact."""
     return Predictor(Run.open(Path(run)), precision)
 
 
@@ -41,9 +40,7 @@ class Predictor:
     def __init__(self, run: Run, precision: str = "float32"):
         self.run = run
         self.classes = run.classes
-        model = run.model(precision)
-        self._variables = jax.device_put(read_checkpoint(run.folder).variables)
-        self._logits = jax.jit(lambda variables, poses: model.apply(variables, poses)[FUSED])
+        self._logits = compile_logits(run.model(precision), read_checkpoint(run.folder).variables)
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
         """Model-ready [N, T, M, V, C] to the fused scores before softmax, [N, classes]."""
@@ -53,7 +50,7 @@ class Predictor:
                 f"The batch has shape {batch.shape}, but the model takes [N, T, M, V, C] = "
                 f"(N, {str(self.run.input_shape)[1:]}. `predict` takes clips of any length."
             )
-        return np.asarray(self._logits(self._variables, batch))
+        return np.asarray(self._logits(batch))
 
     def predict(self, clips: Sequence[Clip | np.ndarray]) -> list[Prediction]:
         """Labels whole clips, or arrays [any T, any M, V, C]."""

@@ -7,9 +7,10 @@ All are zero-padded, keep channels last and compute in the type of `x`. Tokens a
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
-from thct_jax.model.fourier import factorise
-from thct_jax.model.products import tuned_for_cpu, product
+from thct_jax.model.fourier import Factors, factorise
+from thct_jax.model.products import product, tuned_for_cpu
 
 
 def pointwise(x: Array, kernel: Array) -> Array:
@@ -20,15 +21,11 @@ def pointwise(x: Array, kernel: Array) -> Array:
 
 def over_plane(x: Array, kernel: Array) -> Array:
     """[N, height, width, C] by [rows, columns, C, D]."""
-    if not tuned_for_cpu():
-        layouts = ("NHWC", "HWIO", "NHWC")
-        kernel = kernel.astype(x.dtype)
-        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layouts)
-    rows, columns, _, features = kernel.shape
-    _, height, width, _ = x.shape
-    x = jnp.pad(x, [(0, 0), (rows // 2,) * 2, (columns // 2,) * 2, (0, 0)])
-    shifted = [x[:, i : i + height, j : j + width] for i in range(rows) for j in range(columns)]
-    return pointwise(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, features))
+    kernel = kernel.astype(x.dtype)
+    if tuned_for_cpu():
+        return _by_patches(x, kernel)
+    layouts = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layouts)
 
 
 def over_frames(x: Array, kernel: Array) -> Array:
@@ -39,7 +36,7 @@ def over_frames(x: Array, kernel: Array) -> Array:
         return y.reshape(clips, tokens, *y.shape[1:])
     factors = factorise(frames, len(kernel))
     spectra = product("stf,nufpc->stnupc", factors.inputs, x, x.dtype)
-    spectra = product("stnupc,scd->stnupd", spectra, _transform(factors.taps, kernel), x.dtype)
+    spectra = product("stnupc,scd->stnupd", spectra, _transform(factors, kernel, x.dtype), x.dtype)
     y = product("js,stnupd->nutjpd", factors.outputs, spectra, x.dtype)
     return y.reshape(clips, tokens, -1, positions, y.shape[-1])[:, :, :frames]
 
@@ -57,10 +54,41 @@ def mix_then_over_tokens(maps: Array, x: Array, kernel: Array) -> Array:
         factors = factorise(tokens, taps)
         maps = product("stv,nhuv->nsthu", factors.inputs, maps, jnp.float32)
         spectra = product("nsthu,nupc->sntphc", maps, x, x.dtype)
-        spectra = product("sntphc,shcd->sntpd", spectra, _transform(factors.taps, kernel), x.dtype)
+        spectra = product(
+            "sntphc,shcd->sntpd", spectra, _transform(factors, kernel, x.dtype), x.dtype
+        )
         y = product("js,sntpd->ntjpd", factors.outputs, spectra, x.dtype)
-    return y.reshape(clips, -1, frames, positions, features)[:, :tokens]
+    return jax.lax.slice_in_dim(
+        y.reshape(clips, -1, frames, positions, features), 0, tokens, axis=1
+    )
 
 
-def _transform(taps: Array, kernel: Array) -> Array:
-    return jnp.tensordot(taps, kernel, 1)
+def _transform(factors: Factors, kernel: Array, dtype: DTypeLike) -> Array:
+    rows = product("sk,kw->sw", factors.taps, kernel.reshape(len(kernel), -1), dtype)
+    return rows.reshape(-1, *kernel.shape[1:])
+
+
+def _patches(x: Array, rows: int, columns: int) -> Array:
+    """[N, height, width, C] to the same with each place's rows x columns x C neighbours."""
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, [(0, 0), (rows // 2,) * 2, (columns // 2,) * 2, (0, 0)])
+    shifted = [x[:, i : i + height, j : j + width] for i in range(rows) for j in range(columns)]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+@jax.custom_vjp
+def _by_patches(x: Array, kernel: Array) -> Array:
+    return pointwise(_patches(x, *kernel.shape[:2]), kernel.reshape(-1, kernel.shape[-1]))
+
+
+def _by_patches_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    # Both gradients come from the patches of `grad`, which spares a slow sum of shifted arrays.
+    x, kernel = saved
+    rows, columns, channels, features = kernel.shape
+    patches = _patches(grad, rows, columns)
+    grad_x = pointwise(patches, kernel[::-1, ::-1].swapaxes(2, 3).reshape(-1, channels))
+    grad_kernel = product("nhwk,nhwc->kc", patches, x, x.dtype)
+    return grad_x, grad_kernel.reshape(rows, columns, features, -1)[::-1, ::-1].swapaxes(2, 3)
+
+
+_by_patches.defvjp(lambda x, kernel: (_by_patches(x, kernel), (x, kernel)), _by_patches_backward)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 # Longer tiles need fewer products an output, but larger transformed kernels.
-_LONGEST_TILE = 20
+_LONGEST_TILE = 30
 
 
 class Factors(NamedTuple):

@@ -21,7 +21,7 @@ def derive_inputs(
 
     A vector to or from an absent joint is zero.
     """
-    points = x[..., :-1] if has_score else x
+    points, score = jnp.split(x, [x.shape[-1] - has_score], axis=-1)
 
     def vector(start: Array, end: Array) -> Array:
         return (end - start) * _present(start) * _present(end)
@@ -31,12 +31,13 @@ def derive_inputs(
         "bone": lambda: vector(_parent_joints(points, parents), points),
         "motion": lambda: vector(points, _next_frames(points)),
     }
-    score = [x[..., -1:]] if has_score else []
-    return jnp.concatenate([derive[name]() for name in inputs] + score, axis=-1)
+    return jnp.concatenate([derive[name]() for name in inputs] + [score], axis=-1)
 
 
 def _next_frames(x: Array) -> Array:
-    return jnp.concatenate([x[:, 1:], x[:, -1:]], axis=1)
+    _, rest = jnp.split(x, [1], axis=1)
+    _, last = jnp.split(x, [x.shape[1] - 1], axis=1)
+    return jnp.concatenate([rest, last], axis=1)
 
 
 def _parent_joints(x: Array, parents: Sequence[Sequence[int]]) -> Array:
@@ -44,7 +45,7 @@ def _parent_joints(x: Array, parents: Sequence[Sequence[int]]) -> Array:
     if np.shape(parents) != (entities, joints):
         raise ValueError(f"Bones need the parents of {entities} x {joints} joints.")
     stacked = (np.array(parents) + joints * np.arange(entities)[:, None]).ravel()
-    return x.reshape(clips, frames, -1, channels)[:, :, stacked].reshape(x.shape)
+    return x.reshape(clips, frames, -1, channels).take(stacked, 2, mode="clip").reshape(x.shape)
 
 
 def _present(points: Array) -> Array:

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from thct_jax.model.convolutions import pointwise
+from thct_jax.model.products import tuned_for_cpu
 
 SLOPE = 0.1
 _MOMENTUM = 0.9
@@ -36,7 +37,7 @@ def _leaky_relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arra
 
 
 class NormedConv(nn.Module):
-    """`convolve(x, kernel)`, a bias and batch norm. Returns float32.
+    """`convolve(x, kernel)`, a bias and batch norm.
 
     The statistics are those of the global batch, on any number of devices.
     """
@@ -60,45 +61,49 @@ class NormedConv(nn.Module):
         y = convolve(x, kernel)
         if not train:
             gain = scale * jax.lax.rsqrt(running_variance.value + _EPSILON)
-            return y * gain + (offset + (bias - running_mean.value) * gain)
+            return (y * gain + (offset + (bias - running_mean.value) * gain)).astype(y.dtype)
         normed, mean, variance = _normalise(y, scale, offset)
         if not self.is_initializing():
-            count = math.prod(y.shape[:-1])
-            unbiased = variance * (count / max(count - 1, 1))
+            unbiased = variance * (_count(y) / max(_count(y) - 1, 1))
             running_mean.value += (1 - _MOMENTUM) * (mean + bias - running_mean.value)
             running_variance.value += (1 - _MOMENTUM) * (unbiased - running_variance.value)
         return normed
 
 
-def _channel_means(a: Array, b: Array) -> tuple[Array, Array]:
-    axes = tuple(range(a.ndim - 1))
-    return a.mean(axes), b.mean(axes)
-
-
 @jax.custom_vjp
 def _normalise(y: Array, scale: Array, offset: Array) -> tuple[Array, Array, Array]:
-    """Batch norm, and its mean and variance, which carry no gradient."""
+    """Batch norm of [N, ..., C], and its mean and variance, which carry no gradient."""
     return _normalise_forward(y, scale, offset)[0]
 
 
 def _normalise_forward(y: Array, scale: Array, offset: Array) -> tuple[tuple, tuple]:
-    wide = y.astype(jnp.float32)
-    mean, mean_square = _channel_means(wide, wide * wide)
+    mean, mean_square = _moments(y, y) / _count(y)
     variance = jnp.maximum(mean_square - mean * mean, 0)
     inverse_deviation = jax.lax.rsqrt(variance + _EPSILON)
     gain = scale * inverse_deviation
-    normed = wide * gain + (offset - mean * gain)
-    return (normed, mean, variance), (y, mean, inverse_deviation, gain)
+    normed = y * gain + (offset - mean * gain)
+    return (normed.astype(y.dtype), mean, variance), (y, mean, inverse_deviation, gain)
 
 
 def _normalise_backward(saved: tuple, grads: tuple) -> tuple[Array, Array, Array]:
     # Written out, it keeps only `y`, in its narrow type, and reads it twice.
     y, mean, inverse_deviation, gain = saved
-    grad, count = grads[0], math.prod(y.shape[:-1])
-    standard = (y - mean) * inverse_deviation
-    along_offset, along_scale = _channel_means(grad, grad * standard)
-    grad_y = gain * (grad - along_offset - standard * along_scale)
-    return grad_y.astype(y.dtype), along_scale * count, along_offset * count
+    grad_offset, along_y = _moments(grads[0], y)
+    grad_scale = (along_y - mean * grad_offset) * inverse_deviation
+    correction = (grad_offset + (y - mean) * (inverse_deviation * grad_scale)) / _count(y)
+    return (gain * (grads[0] - correction)).astype(y.dtype), grad_scale, grad_offset
 
 
 _normalise.defvjp(_normalise_forward, _normalise_backward)
+
+
+def _count(y: Array) -> int:
+    return math.prod(y.shape[:-1])
+
+
+def _moments(a: Array, b: Array) -> Array:
+    """[2, C]: each channel's sums of a and of a b, in float32."""
+    a, b = (x.reshape(-1, x.shape[-1]).astype(jnp.float32) for x in (a, b))
+    if tuned_for_cpu():  # Or XLA undoes the reshape, and its fast sums take only matrices.
+        a, b = jax.lax.optimization_barrier((a, b))
+    return jnp.stack([a.sum(0), (a * b).sum(0)])

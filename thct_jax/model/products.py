@@ -2,13 +2,18 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import optimization_barrier
 from jax.typing import DTypeLike
 
+# For `jax.jit` round the model, which without them is as right but slower on a CPU: some
+# releases drop the barriers below before they choose what to fuse.
+COMPILER_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 _plain = jax.make_user_context(False)
 
@@ -27,26 +32,26 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
 
     Each letter of `spec` must stand in at least two of its three terms.
     """
-    return _product(spec, (a.dtype, b.dtype), a.astype(dtype), b.astype(dtype))
+    return _product(spec, a.astype(dtype), b.astype(dtype))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _product(spec: str, _: tuple, a: Array, b: Array) -> Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _product(spec: str, a: Array, b: Array) -> Array:
     return _contract(spec, a, b)
 
 
-def _forward(spec: str, _: tuple, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
+def _forward(spec: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
     return _contract(spec, a, b), (a, b)
 
 
-def _backward(spec: str, _: tuple, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+def _backward(spec: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     # JAX's own rule would multiply a float32 gradient, at float32's speed.
     a, b = saved
     left, right, out = _terms(spec)
-    return (
-        _contract(f"{out},{right}->{left}", grad, b),
-        _contract(f"{left},{out}->{right}", a, grad),
-    )
+    grad_a = _contract(f"{out},{right}->{left}", grad, b)
+    grad_b = _contract(f"{left},{out}->{right}", a, grad)
+    # Or XLA leaves all weights' gradients for last, and keeps their operands until then.
+    return optimization_barrier((grad_a, grad_b)) if tuned_for_cpu() else (grad_a, grad_b)
 
 
 _product.defvjp(_forward, _backward)
@@ -59,28 +64,36 @@ def _terms(spec: str) -> list[str]:
 def _contract(spec: str, a: Array, b: Array) -> Array:
     if not tuned_for_cpu():
         return jnp.einsum(spec, a, b)
+    # XLA's fast CPU kernels take only [batch, rows, summed] on the left, and write float32.
     left, right, out = _terms(spec)
     sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
+
+    def size(axes: Sequence[str]) -> int:
+        return math.prod(sizes[axis] for axis in axes)
+
+    def strided_copying(first: str) -> int:
+        """Values whose last axis must change for `first` to go left, which is the slow move."""
+        return size(first) * (first[-1] in out) + size(out) * (out[-1] in first)
+
+    if strided_copying(right) < strided_copying(left):
+        a, b, left, right = b, a, right, left
     batch = [axis for axis in out if axis in left and axis in right]
-    rows = [axis for axis in out if axis not in right]
-    columns = [axis for axis in out if axis not in left]
-    if out[-1] in rows:
-        a, b, left, right, rows, columns = b, a, right, left, columns, rows
-    larger = left if a.size >= b.size else right
-    summed = [axis for axis in larger if axis not in out]
+    rows = [axis for axis in left if axis not in right]
+    columns = [axis for axis in right if axis not in left]
+    summed = [axis for axis in max(left, right, key=size) if axis not in out]
 
-    def group(x: Array, axes: str, *groups: list[str]) -> Array:
-        x = x.transpose([axes.index(axis) for group in groups for axis in group])
-        return x.reshape([math.prod(sizes[axis] for axis in group) for group in groups])
+    def matrices(x: Array, axes: str, *groups: list[str]) -> Array:
+        # The barriers keep arithmetic out of the copy, where it would not be vectorised.
+        order = [axes.index(axis) for group in groups for axis in group]
+        x = optimization_barrier(x).transpose(order)
+        return optimization_barrier(x).reshape([size(group) for group in groups])
 
-    a = group(a, left, batch, rows, summed)
+    a = matrices(a, left, batch, rows, summed)
     if right[-1] in summed:
-        b, plain = group(b, right, batch, columns, summed), "bmk,bnk->bmn"
+        b, plain = matrices(b, right, batch, columns, summed), "bmk,bnk->bmn"
     else:
-        b, plain = group(b, right, batch, summed, columns), "bmk,bkn->bmn"
-    a, b = jax.lax.optimization_barrier((a, b))
-    result = jnp.einsum(plain, a, b, preferred_element_type=jnp.float32)
-    result = jax.lax.optimization_barrier(result)
+        b, plain = matrices(b, right, batch, summed, columns), "bmk,bkn->bmn"
+    result = optimization_barrier(jnp.einsum(plain, a, b, preferred_element_type=jnp.float32))
     axes = batch + rows + columns
     result = result.reshape([sizes[axis] for axis in axes]).astype(a.dtype)
-    return result.transpose([axes.index(axis) for axis in out])
+    return optimization_barrier(result.transpose([axes.index(axis) for axis in out]))

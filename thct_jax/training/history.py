@@ -35,7 +35,7 @@ class History:
             self._write_events(row)
 
     def add_step(self, figures: Array) -> None:
-        """Takes a step's [loss, top-1], but waits only for the one before: the device stays busy."""
+        """Takes a step's [loss, top-1], and waits only for the one before, not to stall."""
         self._collect()
         self._in_flight = figures
 

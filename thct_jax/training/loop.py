@@ -130,8 +130,8 @@ def _check_fits(config: ConfigDict, dataset: Dataset) -> None:
     batch, count, clips = config.batch_size, jax.device_count(), len(dataset.splits["train"].ids)
     if batch % count:
         raise UserError(
-            f"A batch of {batch} cannot be divided between {count} devices. "
-            f"Set --config.batch_size to a multiple of {count}, such as {-(-batch // count) * count}."
+            f"A batch of {batch} cannot be divided between {count} devices. Set "
+            f"--config.batch_size to a multiple of {count}, such as {-(-batch // count) * count}."
         )
     if batch > clips:
         raise UserError(

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from thct_jax.data.augment import Augmentation
 from thct_jax.model.network import FUSED, THCTNet
+from thct_jax.model.products import COMPILER_OPTIONS
 from thct_jax.runs.run import build_model
 from thct_jax.skeletons import Layout
 from thct_jax.training.optimizer import make_optimizer
@@ -60,7 +61,9 @@ def initial_state(recipe: Recipe, input_shape: tuple[int, ...], seed: Array) -> 
     return TrainState(step=jnp.int32(0), seed=seed, opt_state=opt_state, **variables)
 
 
-@functools.partial(jax.jit, static_argnames="recipe", donate_argnames="state")
+@functools.partial(
+    jax.jit, static_argnames="recipe", donate_argnames="state", compiler_options=COMPILER_OPTIONS
+)
 def train_step(
     recipe: Recipe, state: TrainState, poses: Array, labels: Array, learning_rate: float
 ) -> tuple[TrainState, Array]:

@@ -1,0 +1,271 @@
+"""What the speed benchmark times: our model and the PyTorch one, behind the same three calls.
+
+Each is built in a process of its own, so the libraries are imported only where they are used.
+"""
+
+import dataclasses
+import resource
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from thct_jax import skeletons
+from thct_jax.config import load_config
+from thct_jax.skeletons import Layout
+
+# The config, its classes and its layout.
+SIZES = {
+    "ntu": ("ntu_xsub", 26, Layout((skeletons.NTU,) * 2)),
+    "h2o": ("h2o", 36, Layout((skeletons.H2O_HAND,) * 3)),
+    "assembly101": ("assembly101", 1380, Layout((skeletons.ASSEMBLY101_HAND,) * 2)),
+    "sbu": ("sbu", 8, Layout((skeletons.SBU,) * 2)),
+}
+_LEARNING_RATE = 1e-3
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    config: ConfigDict
+    classes: int
+    layout: Layout
+    poses: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, size: str, batch: int) -> "Problem":
+        name, classes, layout = SIZES[size]
+        config, rng = load_config(name), np.random.default_rng(0)
+        poses = rng.normal(size=(batch, config.data.frames, *layout.shape)).astype(np.float32)
+        return cls(config, classes, layout, poses, rng.integers(classes, size=batch))
+
+
+class Contender(Protocol):
+    def compile(self, task: str) -> Callable[[], Any]:
+        """Returns a call that starts "train", "evaluate" or "latency" (one clip) on the device."""
+
+    def wait(self, result: Any) -> None: ...
+
+    def peak_bytes(self) -> int: ...
+
+    def product(self, size: int) -> Callable[[], Any]:
+        """A call that multiplies two square matrices in the contender's precision."""
+
+
+class Ours:
+    """The step of `thct train`, augmentation included, and the model of `thct_jax.load`."""
+
+    def __init__(self, problem: Problem, precision: str):
+        import jax
+
+        from thct_jax.runtime import keep_freed_memory
+        from thct_jax.training.step import Recipe, initial_state
+
+        keep_freed_memory()
+        problem.config.precision = precision
+        self._recipe = Recipe.of(problem.config, problem.classes, problem.layout)
+        self._state = initial_state(self._recipe, problem.poses.shape[1:], np.int32(0))
+        self._batch = jax.device_put((problem.poses, problem.labels))
+
+    def compile(self, task: str) -> Callable[[], Any]:
+        from thct_jax.inference.forward import compile_logits
+        from thct_jax.training.step import train_step
+
+        if task != "train":
+            import jax
+
+            poses = self._batch[0][: 1 if task == "latency" else None]
+            logits = compile_logits(self._recipe.model, jax.device_get(self._state.variables))
+            self.wait(logits(poses))
+            return lambda: logits(poses)
+        step = train_step.lower(self._recipe, self._state, *self._batch, _LEARNING_RATE).compile()
+
+        def train() -> Any:
+            self._state, figures = step(self._state, *self._batch, _LEARNING_RATE)
+            return figures
+
+        return train
+
+    def wait(self, result: Any) -> None:
+        result.block_until_ready()
+
+    def peak_bytes(self) -> int:
+        import jax
+
+        statistics = jax.devices()[0].memory_stats()
+        return statistics["peak_bytes_in_use"] if statistics else _peak_resident_bytes()
+
+    def product(self, size: int) -> Callable[[], Any]:
+        import jax
+
+        matrix = jax.random.normal(jax.random.key(0), (size, size), self._recipe.model.dtype)
+        wide = "float32" if jax.default_backend() == "cpu" else None
+        multiply = jax.jit(lambda a: jax.numpy.dot(a, a, preferred_element_type=wide))
+        return lambda: multiply(matrix)
+
+
+class Torch:
+    """`form` is "plain", or some of "bfloat16", "channels_last" and "compile" joined by "+"."""
+
+    def __init__(self, problem: Problem, form: str):
+        import torch
+
+        from benchmarks.torch_model import THCTNet
+        from thct_jax.runtime import keep_freed_memory
+
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._config, self._form = problem.config, form
+        model = THCTNet(problem.poses.shape[1:], problem.classes, problem.config.model)
+        self._model = model.to(self._device)
+        if form != "plain":  # The tuned forms get every setting that helps, ours too.
+            keep_freed_memory()
+            torch.backends.cudnn.benchmark = True
+        if "channels_last" in form:
+            model.use_channels_last()
+        self._forward = torch.compile(model, dynamic=False) if "compile" in form else model
+        self._poses = torch.tensor(problem.poses, device=self._device)
+        self._labels = torch.tensor(problem.labels, device=self._device)
+
+    def compile(self, task: str) -> Callable[[], Any]:
+        import torch
+
+        config, parameters = self._config, self._model.parameters()
+        options = {"lr": _LEARNING_RATE, "weight_decay": config.optimizer.weight_decay}
+        options |= {} if self._form == "plain" else {"fused": self._device == "cuda"}
+        optimizer = (
+            torch.optim.AdamW(parameters, **options)
+            if config.optimizer.name == "adamw"
+            else torch.optim.SGD(parameters, momentum=0.9, nesterov=True, **options)
+        )
+        criterion = torch.nn.CrossEntropyLoss(label_smoothing=config.loss.smoothing)
+        autocast = torch.autocast(self._device, torch.bfloat16, enabled="bfloat16" in self._form)
+        poses = self._poses[: 1 if task == "latency" else None]
+
+        def train() -> None:
+            optimizer.zero_grad()
+            with autocast:
+                first, second = (
+                    criterion(logits / config.loss.temperature, self._labels)
+                    for logits in self._forward(poses)
+                )
+            (first + second).backward()
+            optimizer.step()
+
+        def infer() -> Any:
+            with torch.no_grad(), autocast:
+                return sum(self._forward(poses)) / 2
+
+        def call() -> Any:
+            if self._model.training != (task == "train"):
+                self._model.train(task == "train")
+            return train() if task == "train" else infer()
+
+        if "compile" in self._form:
+            self.wait(call())
+            torch.cuda.empty_cache()
+        return call
+
+    def wait(self, result: Any) -> None:
+        import torch
+
+        if self._device == "cuda":
+            torch.cuda.synchronize()
+
+    def peak_bytes(self) -> int:
+        import torch
+
+        on_gpu = self._device == "cuda"
+        return torch.cuda.max_memory_allocated() if on_gpu else _peak_resident_bytes()
+
+    def product(self, size: int) -> Callable[[], Any]:
+        import torch
+
+        dtype = torch.bfloat16 if "bfloat16" in self._form else torch.float32
+        matrix = torch.randn(size, size, dtype=dtype, device=self._device)
+        return lambda: matrix @ matrix
+
+
+def compare(size: str) -> dict[str, Any]:
+    """Gives both models the same weights. Returns how far their logits differ, and the work."""
+    import jax
+    import torch
+    from flax.traverse_util import flatten_dict
+
+    from benchmarks.torch_model import THCTNet
+    from thct_jax.runs.run import build_model
+
+    problem, rng = Problem.of(size, batch=2), np.random.default_rng(0)
+    ours = build_model(problem.config.model, problem.classes, problem.layout, "float32")
+
+    def draw(path: tuple, like: jax.ShapeDtypeStruct) -> np.ndarray:
+        noise = rng.normal(size=like.shape).astype(np.float32)
+        if like.ndim > 1 and path[-1].key != "alpha":
+            return noise * np.float32(0.5 / np.sqrt(like.size / like.shape[-1]))
+        return 0.1 * noise + {"scale": 1, "variance": 1, "alpha": 0.05}.get(path[-1].key, 0)
+
+    shapes = jax.eval_shape(ours.init, jax.random.key(0), problem.poses)
+    variables = jax.tree.map_with_path(draw, shapes)
+    theirs = THCTNet(problem.poses.shape[1:], problem.classes, problem.config.model).eval()
+    theirs.load_flax(flatten_dict(variables, sep="/"))
+    with jax.default_matmul_precision("highest"):
+        logits = jax.device_get(jax.jit(ours.apply)(variables, problem.poses))
+    with torch.no_grad():
+        expected = dict(
+            zip(("transformer", "cnn"), theirs(torch.tensor(problem.poses)), strict=True)
+        )
+    errors = [abs(logits[k] - v.numpy()).max() / abs(logits[k]).max() for k, v in expected.items()]
+    return {
+        "logit_error": float(max(errors)),
+        "gflop": forward_flops(ours, problem.poses.shape[1:]) / 1e9,
+        "device": jax.devices()[0].device_kind,
+    }
+
+
+def forward_flops(model: Any, input_shape: tuple[int, ...]) -> int:
+    """Twice the multiply-adds of one clip, with every convolution counted in its direct form."""
+    import jax
+
+    from thct_jax.model.products import plain_operations
+
+    def count(jaxpr: Any) -> int:
+        total = sum(map(count, jax.extend.core.subjaxprs(jaxpr)))
+        for equation in jaxpr.eqns:
+            if equation.primitive.name == "dot_general":
+                (summed, _), _ = equation.params["dimension_numbers"]
+                depth = np.prod([equation.invars[0].aval.shape[axis] for axis in summed])
+            elif equation.primitive.name == "conv_general_dilated":
+                depth = np.prod(equation.invars[1].aval.shape[:-1])
+            else:
+                continue
+            total += 2 * int(depth) * equation.outvars[0].aval.size
+        return total
+
+    poses = np.zeros((1, *input_shape), np.float32)
+    with plain_operations():
+        variables = jax.eval_shape(model.init, jax.random.key(0), poses)
+        return count(jax.make_jaxpr(model.apply)(variables, poses).jaxpr)
+
+
+def seconds(
+    call: Callable[[], Any], contender: Contender, each_waits: bool, budget: float
+) -> float:
+    """The time of one call, after a warm-up: the best of three rounds of about `budget` seconds."""
+
+    def run(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            result = call()
+            if each_waits:
+                contender.wait(result)
+        contender.wait(result)
+        return (time.perf_counter() - start) / count
+
+    run(1)
+    count = max(int(budget / (first := run(1))), 1)
+    return min(first if count == 1 else run(count), run(count), run(count))
+
+
+def _peak_resident_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -1,0 +1,44 @@
+"""Trains the four columns of the paper's Table I, and prints them beside the published figures.
+
+    python launch/paper_table.py [--workdir=DIR] [flags for thct train]
+
+Finished runs are kept and unfinished ones resume, so it is safe to run again.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+# The config, its column and the published top-1.
+COLUMNS = [
+    ("ntu_xsub", "NTU mutual-26, X-Sub", 91.00),
+    ("ntu_xset", "NTU mutual-26, X-Set", 91.86),
+    ("h2o", "H2O", 92.98),
+    ("assembly101", "Assembly101", 28.42),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--workdir", type=Path, default=Path("runs"))
+    flags, for_training = parser.parse_known_args()
+    rows, failed = [], False
+    for config, column, published in COLUMNS:
+        run = flags.workdir / config
+        command = ["-m", "thct_jax.main", f"--config={config}", f"--workdir={run}", *for_training]
+        if subprocess.run([sys.executable, *command], check=False).returncode:
+            measured, failed = "failed; see above", True
+        else:
+            metrics = json.loads((run / "metrics.json").read_text())
+            measured = f"{100 * metrics['top1']:.2f} on {metrics['split']}"
+            measured += "" if metrics["complete_data"] else ", INCOMPLETE DATA"
+        rows.append(f"| {column} | {measured} | {published:.2f} |")
+    print("", "| Top-1 % | Measured here | Published |", "|---|---|---|", *rows, sep="\n")
+    print("\nThe challenges' servers score the withheld test splits: see `thct submit`.")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""The full-size configs, from made-up raw files to a restored checkpoint, on four devices."""
+
+import json
+import zipfile
+
+import pytest
+
+from benchmarks import made_up
+from tests.exported import assert_exports_match
+from tests.tiny import metrics_of, thct
+from thct_jax.config import PACKAGED
+from thct_jax.data.prepare import prepare
+
+pytestmark = pytest.mark.slow
+
+
+def train_and_restore(dataset, configs, folder):
+    getattr(made_up, f"write_{dataset}")(folder / "raw")
+    prepare(dataset, [folder / "raw"])
+    for config in configs:
+        run, short = folder / config, ["--config.batch_size=4", "--config.epochs=1"]
+        out, _ = thct(f"--config={PACKAGED / config}.py", f"--workdir={run}", *short, devices=4)
+        trained = metrics_of(run)
+        assert not trained["complete_data"] and trained["caveats"][0] in out
+        (run / "metrics.json").unlink()
+        thct("eval", run, devices=4)
+        assert metrics_of(run) == trained
+    return [folder / config for config in configs]
+
+
+def submitted(runs, name, folder):
+    thct("submit", *runs, f"--out={folder / 'answer.zip'}", devices=4)
+    return json.loads(zipfile.ZipFile(folder / "answer.zip").read(name))
+
+
+def test_ntu(tmp_path):
+    xsub, _ = train_and_restore("ntu", ["ntu_xsub", "ntu_xset"], tmp_path)
+    assert_exports_match(xsub, tmp_path)
+
+
+def test_h2o(tmp_path):
+    runs = train_and_restore("h2o", ["h2o"], tmp_path)
+    assert "thct submit" in thct("eval", *runs, "--split=test", status=1)[1]
+    answers = submitted(runs, "action_labels.json", tmp_path)
+    assert list(answers) == ["modality", *map(str, range(1, 9))]
+
+
+def test_assembly101(tmp_path):
+    configs = ["assembly101", "assembly101_verb", "assembly101_object"]
+    runs = train_and_restore("assembly101", configs, tmp_path)
+    first = submitted(runs, "preds.json", tmp_path)["results"]["0"]
+    assert {task: len(first[task]) for task in first} == {"action": 1380, "verb": 24, "object": 90}
+    assert sum(first["verb"]) == pytest.approx(1)

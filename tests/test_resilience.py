@@ -1,0 +1,119 @@
+"""Kills, signals, full disks and damaged checkpoints."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from tests.tiny import assert_same_training, finish, metrics_of, start, thct, tiny_flags
+from thct_jax.errors import UserError
+from thct_jax.runs.checkpoints import read_checkpoint
+
+EPOCHS = 60
+STEPS = 4 * EPOCHS
+
+
+def flags(folder, seconds=1000):
+    return tiny_flags(folder, epochs=EPOCHS, checkpoint_every_seconds=seconds)
+
+
+def saved_steps(folder):
+    return sorted(int(p.name) for p in folder.glob("checkpoints/*") if p.name.isdecimal())
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, process.stderr.read()
+        time.sleep(0.002)
+
+
+def start_and_wait_for_a_save(folder):
+    before, process = saved_steps(folder), start(*flags(folder, seconds=0))
+    wait_until(lambda: saved_steps(folder)[-1:] > before[-1:], process)
+    return process
+
+
+@pytest.fixture(scope="module")
+def unbroken(tiny_raw, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    _, log = thct(*flags(folder), JAX_LOG_COMPILES="1")
+    assert log.count("Compiling jit(train_step)") == log.count("Compiling jit(_forward)") == 1
+    return folder
+
+
+@pytest.fixture(scope="module")
+def stopped(unbroken, tmp_path_factory):
+    """Stopped once by each signal."""
+    folder = tmp_path_factory.mktemp("stopped")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        process = start_and_wait_for_a_save(folder)
+        process.send_signal(number)
+        _, log = finish(process, status=128 + number)
+        assert f"Saved at step {saved_steps(folder)[-1]}." in log
+    return folder
+
+
+def test_twenty_kills_change_nothing(unbroken, tmp_path):
+    rng, during_a_save = np.random.default_rng(0), 0
+    for kill in range(20):
+        if kill % 4:
+            process = start_and_wait_for_a_save(tmp_path)
+            time.sleep(rng.uniform(0, 0.4))
+        else:  # At any moment of the start.
+            process = start(*flags(tmp_path, seconds=0))
+            time.sleep(rng.uniform(0, 3))
+        process.kill()
+        finish(process, status=-signal.SIGKILL)
+        during_a_save += any(tmp_path.glob("checkpoints/*tmp*"))
+    assert during_a_save and saved_steps(tmp_path)[-1] < STEPS
+    thct(*flags(tmp_path))
+    assert_same_training(tmp_path, unbroken)
+    assert metrics_of(tmp_path) == metrics_of(unbroken)
+
+
+def test_a_damaged_checkpoint_is_reported_and_the_one_before_is_used(stopped, unbroken, tmp_path):
+    run = shutil.copytree(stopped, tmp_path / "run")
+    older, newest = saved_steps(run)
+    largest = max((run / f"checkpoints/{newest}").glob("*/**/d/*"), key=os.path.getsize)
+    largest.write_bytes(largest.read_bytes()[::-1])
+    _, log = thct(*flags(run))
+    assert f"checkpoints/{newest} is damaged" in log and f"Resuming from step {older}." in log
+    assert_same_training(run, unbroken)
+
+
+def test_no_damage_to_a_checkpoint_goes_unnoticed(tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    rng, noticed = np.random.default_rng(0), 0
+    for path in [path for path in sorted(run.glob("checkpoints/48/**/*")) if path.is_file()]:
+        whole = path.read_bytes()
+        flipped = bytearray(whole or b"0")
+        flipped[rng.integers(len(flipped))] ^= 1
+        path.write_bytes(flipped)
+        try:
+            if read_checkpoint(run, with_optimizer=True).step == 48:
+                assert_same_training(run, tiny_run)
+        except UserError as error:
+            noticed += "damaged" in str(error)
+        path.write_bytes(whole)
+    assert noticed
+
+
+def test_a_failed_save_keeps_the_last_good_checkpoint(stopped, unbroken, tmp_path):
+    # A limit on the size of files fails a write part-way, as a full disk does.
+    run = shutil.copytree(stopped, tmp_path / "run")
+    code = (
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000)); "
+        "from thct_jax.main import main; main()"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    _, log = finish(subprocess.Popen([sys.executable, "-c", code, *flags(run, 0)], **pipes), 1)
+    assert "checkpoint could not be written" in log
+    assert read_checkpoint(run, with_optimizer=True).step == saved_steps(stopped)[-1]
+    thct(*flags(run))
+    assert_same_training(run, unbroken)

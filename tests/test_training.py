@@ -1,0 +1,191 @@
+"""Runs: what they write, what they refuse, and how they go on."""
+
+import json
+import shutil
+import struct
+
+import jax
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+import thct_jax
+from benchmarks.made_up import write_files
+from tests.prepared import sbu_files
+from tests.test_golden import import_golden
+from tests.tiny import (
+    TINY_CLASSES,
+    metrics_of,
+    thct,
+    tiny_config,
+    tiny_flags,
+    write_tiny_clips,
+)
+from thct_jax.config import override
+from thct_jax.data.prepare import prepare
+from thct_jax.data.synthetic import CLASSES
+from thct_jax.errors import UserError
+from thct_jax.evaluation.combine import ensemble
+from thct_jax.evaluation.evaluate import evaluate
+from thct_jax.runs.checkpoints import read_checkpoint
+from thct_jax.runs.run import Run
+from thct_jax.runs.transfer import inherited_keys, transfer
+from thct_jax.runs.workdir import exclusive
+from thct_jax.training import crossval, loop
+from thct_jax.training.loop import train
+
+
+@pytest.fixture
+def run(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "run")
+
+
+def test_a_run_learns_and_describes_itself(tiny_run):
+    description = json.loads((tiny_run / "run.json").read_text())
+    assert description["classes"] == TINY_CLASSES and description["config"]["epochs"] == 12
+    assert description["versions"]["jax"] == jax.__version__
+    history = read_checkpoint(tiny_run).history["epochs"]
+    assert history[-1]["train/loss"] < 0.8 * history[0]["train/loss"]
+    metrics = metrics_of(tiny_run)
+    assert (metrics["top1"], metrics["top5"]) == (history[-1]["test/top1"], 1.0)
+    assert metrics["streams"].keys() == {"cnn", "transformer"}
+
+    records, losses = next(tiny_run.glob("events.out.tfevents.*")).read_bytes(), []
+    while records:
+        (length,) = struct.unpack("<Q", records[:8])
+        values = Event.FromString(records[12 : 12 + length]).summary.value
+        losses += [value.simple_value for value in values if value.tag == "train/loss"]
+        records = records[16 + length :]
+    assert losses == pytest.approx([row["train/loss"] for row in history])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"batchsize": 4}, "Did you mean 'batch_size'"),
+        ({"data.name": "ntu"}, "thct prepare ntu RAW"),
+        ({"batch_size": 6}, "multiple of 4, such as 8"),
+        ({"batch_size": 64}, "36 training clips"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_any_compilation(tiny_raw, tmp_path, changes, message):
+    flags = tiny_flags(tmp_path / "run", **changes)
+    _, error = thct(*flags, status=1, devices=4, JAX_LOG_COMPILES="1")
+    assert message in error and error.count("\n") == 1
+    assert not (tmp_path / "run").exists()
+
+
+def test_more_epochs_go_on_and_old_checkpoints_are_pruned(run, tiny_run):
+    assert train(tiny_config(), run) == metrics_of(tiny_run)
+    assert train(tiny_config(epochs=14, checkpoint_every_seconds=0), run)["epoch"] == 14
+    before, after = (read_checkpoint(folder).history["epochs"] for folder in (tiny_run, run))
+    assert after[:12] == before
+    assert sorted(path.name for path in (run / "checkpoints").iterdir()) == ["55", "56"]
+    with pytest.raises(UserError, match="already past epoch 12"):
+        train(tiny_config(), run)
+    assert metrics_of(run)["epoch"] == 14
+
+
+def test_another_config_or_other_data_is_refused(run, tiny_run, tmp_path):
+    with pytest.raises(UserError, match="seed: 0 there, 1 now"):
+        train(tiny_config(seed=1), run)
+    other = str(tmp_path / "data")
+    prepare("poses", [write_tiny_clips(tmp_path / "raw", seed=1)], "tiny", other, skeleton="sbu")
+    with pytest.raises(UserError, match="fingerprint"):
+        train(tiny_config(), run, other)
+    with pytest.raises(UserError, match=r"not the data that .* was trained on"):
+        evaluate(run, data_dir=other)
+    metrics, folder = evaluate(run, data="tiny", data_dir=other)
+    assert metrics_of(folder) == metrics and "not the run's own data" in metrics["caveats"][-1]
+    assert metrics_of(run) == metrics_of(tiny_run)
+
+
+def test_a_folder_in_use_is_refused(run):
+    with exclusive(run), pytest.raises(UserError, match="in use"):
+        train(tiny_config(), run)
+
+
+def test_a_newer_format_is_refused(run):
+    (run / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+        thct_jax.load(run)
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(run, tiny_run, monkeypatch):
+    step = loop.train_step
+
+    def poisoned(recipe, state, poses, *rest):
+        return step(recipe, state, poses * (np.nan if state.step == 50 else 1), *rest)
+
+    monkeypatch.setattr(loop, "train_step", poisoned)
+    with pytest.raises(UserError, match="not finite in epoch 13"):
+        train(tiny_config(epochs=14, checkpoint_every_seconds=0), run)
+    checkpoint = read_checkpoint(run)
+    assert checkpoint.step == 50
+    assert all(np.isfinite(array).all() for array in jax.tree.leaves(checkpoint.variables))
+    assert "unfinished: 12 of 14" in evaluate(run)[0]["caveats"][-1]
+
+
+def test_an_interrupted_crossval_keeps_its_finished_runs(tmp_path, monkeypatch):
+    pairs = ("s01s02", "s02s03", "s01s03", "s02s01", "s04s02")
+    write_files(tmp_path / "raw", sbu_files(pairs).items())
+    prepare("sbu", [tmp_path / "raw"], "few")
+    config, folder = tiny_config(epochs=1, **{"data.name": "few"}), tmp_path / "crossval"
+
+    def interrupted(config, *rest):
+        if config.data.fold == 2:
+            raise KeyboardInterrupt
+        return train(config, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(crossval, "train", interrupted)
+        crossval.crossval(config, folder, [0, 1])
+    saved = folder / "fold1-seed0/checkpoints/1"
+    written = saved.stat().st_mtime_ns
+    summary = crossval.crossval(config, folder, [0, 1])
+    assert saved.stat().st_mtime_ns == written
+    assert summary == metrics_of(folder) and len(summary["runs"]) == 10
+    assert summary["top1"] == pytest.approx(np.mean([run["top1"] for run in summary["runs"]]))
+    assert summary["caveats"] and not summary["runs"][0]["complete_data"]
+
+
+def test_an_ensemble_of_a_run_with_itself_is_that_run(run, tiny_run):
+    fused, own = ensemble([run, tiny_run]), metrics_of(tiny_run)
+    assert (fused["top1"], fused["caveats"]) == (own["top1"], own["caveats"])
+
+
+def test_fine_tuning_to_other_classes_resets_only_the_classifiers(run, tmp_path, capsys):
+    raw = write_tiny_clips(tmp_path / "raw", classes=list(CLASSES)[3:6])
+    prepare("poses", [raw], "others", skeleton="sbu")
+    keys = {"data.name": "others", "schedule.learning_rate": 1e-9, "epochs": 1}
+    train(tiny_config(init_from=str(run), **keys), tmp_path / "tuned")
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "Reset" in line]
+    assert line.count("/classifier/") == line.count(",") + 1 == 4
+    before, after = (
+        read_checkpoint(f).variables["params"]["cnn"] for f in (run, tmp_path / "tuned")
+    )
+    np.testing.assert_allclose(after["hidden"]["kernel"], before["hidden"]["kernel"], atol=1e-6)
+    assert not np.allclose(after["classifier"]["kernel"], before["classifier"]["kernel"], atol=0.01)
+
+
+def test_imported_weights_start_a_transformer_stream_on_other_joints(tiny_run, tmp_path):
+    source, _, _ = import_golden("padded", tmp_path)
+    run = Run.open(tiny_run)
+    run.config.init_from = str(source.folder)
+    override(run.config, inherited_keys(run.config, tmp_path / "new"))
+    assert run.config.model.transformer.strided_windows
+
+    poses = np.zeros((1, *run.input_shape))
+    fresh = jax.eval_shape(run.model("float32").init, jax.random.key(0), poses)
+    variables, reset = transfer(run, fresh)
+    priors = {f"transformer/block_{index}/attention/prior" for index in range(3)}
+    assert (
+        set(reset)
+        == {"cnn", "transformer/classifier/kernel", "transformer/classifier/bias"} | priors
+    )
+    ours, theirs = (
+        v["params"]["transformer"] for v in (variables, read_checkpoint(source.folder).variables)
+    )
+    np.testing.assert_array_equal(
+        ours["block_2"]["temporal"]["kernel"], theirs["block_2"]["temporal"]["kernel"]
+    )

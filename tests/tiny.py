@@ -1,0 +1,83 @@
+"""A data set and a model that train in seconds, and the command line in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+
+from tests.pose_files import write_npy
+from thct_jax.config import load_config, override
+from thct_jax.data.synthetic import CLASSES, generate_clip
+from thct_jax.runs.checkpoints import read_checkpoint
+
+TINY = {
+    "epochs": 12,
+    "batch_size": 8,
+    "precision": "float32",
+    "eval_every_epochs": 4,
+    "data.name": "tiny",
+    "data.frames": 8,
+    "model.transformer.window": (4, 5, 2),
+    "model.transformer.embedding_width": 8,
+    "model.transformer.widths": (8,),
+    "model.cnn.width": 8,
+    "schedule.warmup_epochs": 1,
+}
+TINY_CLASSES = sorted(list(CLASSES)[:3])
+
+
+def write_tiny_clips(folder, seed=0, train=12, test=5, classes=TINY_CLASSES):
+    rng = np.random.default_rng(seed)
+    for split, count in [("train", train), ("test", test)]:
+        for name in classes:
+            for index in range(count):
+                write_npy(folder / split / name / f"{index}.npy", generate_clip(name, rng))
+    return folder
+
+
+def tiny_config(**changes):
+    config = load_config("custom")
+    override(config, TINY | changes)
+    return config
+
+
+def tiny_flags(workdir, **changes):
+    keys = [f"--config.{key}={value}" for key, value in (TINY | changes).items()]
+    return ["train", "--config=custom", f"--workdir={workdir}", *keys]
+
+
+def start(*arguments, devices=1, cwd=None, **variables):
+    return subprocess.Popen(
+        [sys.executable, "-m", "thct_jax.main", *map(str, arguments)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | variables,
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    """Returns stdout and stderr."""
+    out, err = process.communicate(timeout=900)
+    assert process.returncode == status, err
+    assert "Traceback" not in err, err
+    return out, err
+
+
+def thct(*arguments, status=0, **options):
+    return finish(start(*arguments, **options), status)
+
+
+def metrics_of(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def assert_same_training(run, other):
+    ours, theirs = (read_checkpoint(folder, with_optimizer=True) for folder in (run, other))
+    assert (ours.step, ours.history) == (theirs.step, theirs.history)
+    jax.tree.map(np.testing.assert_array_equal, ours.variables, theirs.variables)
+    jax.tree.map(np.testing.assert_array_equal, ours.optimizer, theirs.optimizer)
