@@ -40,7 +40,7 @@ def main() -> None:
     state = devices.replicate(jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes), mesh)
     batch = devices.shard((problem.poses, problem.labels), mesh)
     with plain_operations():  # As on a GPU.
-        text = train_step.lower(recipe, state, *batch, 0.1).compile().as_text()
+        text = train_step.lower(recipe, state, *batch, 0.1).compile().as_text() or ""
     counts, sizes = count_collectives(text)
     small = [size for size in sizes if size < 2**16]
     print(

@@ -49,7 +49,7 @@ def measure(job: Job, tasks: tuple[str, ...], gpu: bool, compiled: Any, turn: An
 
 def measure_all(jobs: list[Job], tasks: tuple[str, ...], gpu: bool) -> Results:
     """A GPU's host has cores to compile side by side. On a CPU each job has the machine."""
-    results = {}
+    results: Results = {}
     with _SPAWN.Manager() as manager:
         for group in [jobs] if gpu else [[job] for job in jobs]:
             shared = manager.Barrier(len(group)), manager.Lock()

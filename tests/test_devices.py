@@ -14,6 +14,7 @@ from thct_jax import devices
 from thct_jax.data.records import open_dataset
 from thct_jax.evaluation.evaluate import score_split
 from thct_jax.evaluation.scores import Scores
+from thct_jax.model.products import plain_operations
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.skeletons import SBU, Layout
@@ -36,7 +37,8 @@ def test_one_and_four_devices_take_the_same_step():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=2e-5), *results)
 
     arguments = devices.replicate(state, mesh), *devices.shard(batch, mesh), 0.1
-    counts, _ = count_collectives(train_step.lower(recipe, *arguments).compile().as_text())
+    with plain_operations():  # As on a GPU.
+        counts, _ = count_collectives(train_step.lower(recipe, *arguments).compile().as_text())
     norms = len(jax.tree.leaves(state.batch_stats)) // 2
     assert counts.keys() == {"all-reduce"} and counts["all-reduce"] <= 2 * norms + 1
 

@@ -2,14 +2,13 @@
 
 import json
 import shutil
-import struct
 
 import jax
 import numpy as np
 import pytest
-from tensorboardX.proto.event_pb2 import Event
 
 import thct_jax
+from benchmarks.commands import read_events
 from benchmarks.made_up import write_files
 from tests.prepared import sbu_files
 from tests.test_golden import import_golden
@@ -50,12 +49,8 @@ def test_a_run_learns_and_describes_itself(tiny_run):
     assert (metrics["top1"], metrics["top5"]) == (history[-1]["test/top1"], 1.0)
     assert metrics["streams"].keys() == {"cnn", "transformer"}
 
-    records, losses = next(tiny_run.glob("events.out.tfevents.*")).read_bytes(), []
-    while records:
-        (length,) = struct.unpack("<Q", records[:8])
-        values = Event.FromString(records[12 : 12 + length]).summary.value
-        losses += [value.simple_value for value in values if value.tag == "train/loss"]
-        records = records[16 + length :]
+    values = [value for event in read_events(tiny_run) for value in event.summary.value]
+    losses = [value.simple_value for value in values if value.tag == "train/loss"]
     assert losses == pytest.approx([row["train/loss"] for row in history])
 
 

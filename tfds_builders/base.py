@@ -19,6 +19,7 @@ from thct_jax.skeletons import Layout
 class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
     """A builder states `_read`, and MANUAL_DOWNLOAD_INSTRUCTIONS for when it finds nothing."""
 
+    name: str
     VERSION = tfds.core.Version(stored.TFDS_VERSION)
     MANUAL_DOWNLOAD_INSTRUCTIONS = ""
     DEFAULT_PROTOCOL = ""  # The first, unless the files given may lack it.
@@ -33,7 +34,8 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
     ):
         """`raw` stands in for TFDS's manual_dir; `name` is what the data is stored as."""
         self._raw = raw
-        self.name = name or type(self).name
+        self._builder: str = self.name  # TFDS names a builder after its module.
+        self.name = name or self._builder
         root = stored.data_root(data_dir)
         folder = root / self.name / stored.TFDS_VERSION
         self._check_replaceable(folder)
@@ -79,7 +81,7 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
         self.info.set_splits(tfds.core.SplitDict([records.finish(self.name)]))
         self.info.write_to_directory(folder)
         index = records.index(layout, protocols) | {
-            "builder": type(self).name,
+            "builder": self._builder,
             "default_protocol": self.DEFAULT_PROTOCOL or next(iter(protocols)),
         }
         (folder / stored.INDEX).write_text(json.dumps(index, separators=(",", ":")))
@@ -89,7 +91,7 @@ class PoseBuilder(tfds.core.dataset_builder.FileReaderBuilder):
         if not folder.exists():
             return
         ours = (folder / stored.INDEX).exists()
-        if not ours or stored.read_index(folder)["builder"] != type(self).name:
+        if not ours or stored.read_index(folder)["builder"] != self._builder:
             raise UserError(
                 f"{folder} holds another kind of data. Choose another --name, or delete it."
             )

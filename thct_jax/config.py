@@ -117,7 +117,7 @@ def _convert(value: Any, kind: type) -> Any:
 
 def flatten(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Every value, under its dotted key."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, ConfigDict):
             values |= flatten(value, f"{prefix}{key}.")

@@ -42,7 +42,7 @@ class _Override(argparse.Action):
         super().__init__(option_strings, "overrides", default={}, help=help)
         self._key = dest.removeprefix("config.")
 
-    def __call__(self, _: object, flags: argparse.Namespace, value: object, *__: object) -> None:  # type: ignore[override]
+    def __call__(self, _: object, flags: argparse.Namespace, value: object, *__: object) -> None:
         flags.overrides = {**flags.overrides, self._key: value}
 
 

@@ -47,7 +47,7 @@ def choose_actors(tracks: list[Track]) -> np.ndarray:
         poses = _fill_two_places(sorted(kept, key=Track.spread, reverse=True))
     if len(tracks) > 1:
         poses = poses[poses.any(axis=(1, 2, 3))]
-    present = poses.any(axis=(2, 3), keepdims=True)
+    present = np.asarray(poses.any(axis=(2, 3), keepdims=True))
     origins = poses[present[:, 0, 0, 0], 0, _MID_SPINE]
     return np.where(present, poses - origins[0], 0) if len(origins) else poses
 

@@ -11,7 +11,6 @@ import numpy as np
 from thct_jax.data.preprocess import MARGIN
 from thct_jax.errors import UserError
 from thct_jax.files import atomic_write, write_json
-from thct_jax.model.network import FUSED
 from thct_jax.model.products import plain_operations
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
@@ -29,7 +28,7 @@ def export(folder: Path, form: str, out: Path) -> Path:
         "preprocessing": dataclasses.asdict(run.preprocessing) | {"margin": MARGIN},
         "layout": run.layout.to_json(),
     }
-    logits = jax.jit(lambda poses: model.apply(variables, poses)[FUSED])
+    logits = jax.jit(lambda poses: model.apply(variables, poses, method="fused"))
     poses = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("N"), *run.input_shape), np.float32)
     with plain_operations(), jax.default_matmul_precision("highest"):
         if form == "onnx":

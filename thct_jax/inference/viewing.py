@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton
+from thct_jax.data.measures import seen_joints
 from thct_jax.errors import UserError
 from thct_jax.formats.clip import Clip
 from thct_jax.formats.reading import read_clip
@@ -35,5 +36,5 @@ def _layout_of(clip: Clip) -> Layout:
     if has_score is None:  # A wrong guess spoils only a picture.
         has_score = guess_channels(bodies) == "xys"
     coordinates = channels - has_score
-    skeleton = clip.skeleton or infer_skeleton(bodies[..., :coordinates], bodies.any(axis=2))
+    skeleton = clip.skeleton or infer_skeleton(bodies[..., :coordinates], seen_joints(bodies))
     return Layout((skeleton,) * entities, coordinates, has_score)

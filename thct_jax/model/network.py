@@ -44,3 +44,6 @@ class THCTNet(nn.Module):
             share = self.fusion_weight
             fused = share * logits["transformer"] + (1 - share) * logits["cnn"]
         return {FUSED: fused, **logits}
+
+    def fused(self, x: Array) -> Array:
+        return self(x)[FUSED]

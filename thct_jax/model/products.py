@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 # For `jax.jit` round the model, which without them is as right but slower on a CPU: some
 # releases drop the barriers below before they choose what to fuse.
@@ -27,12 +27,12 @@ def tuned_for_cpu() -> bool:
     return jax.default_backend() == "cpu" and not _plain.value
 
 
-def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
+def product(spec: str, a: ArrayLike, b: ArrayLike, dtype: DTypeLike) -> Array:
     """`jnp.einsum` of two arrays, read and returned as `dtype` and summed in float32.
 
     Each letter of `spec` must stand in at least two of its three terms.
     """
-    return _product(spec, a.astype(dtype), b.astype(dtype))
+    return _product(spec, jnp.asarray(a, dtype), jnp.asarray(b, dtype))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

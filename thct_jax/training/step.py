@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax import Array
@@ -43,8 +44,8 @@ class Recipe:
 
 
 class TrainState(struct.PyTreeNode):
-    step: Array
-    seed: Array
+    step: Array | np.int32
+    seed: Array | np.int32
     params: dict[str, Any]
     batch_stats: dict[str, Any]
     opt_state: optax.OptState

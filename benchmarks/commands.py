@@ -1,0 +1,109 @@
+"""Times what users wait for: `python -m benchmarks.commands SBU_FOLDER`.
+
+Training against the bare step, the start of a second run, prediction, and the timeline.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from tensorboardX.proto.event_pb2 import Event
+
+import thct_jax
+from benchmarks import made_up
+from benchmarks.contenders import Ours, Problem, seconds
+from benchmarks.recordings import join_clips, score_timeline
+from thct_jax.data.prepare import prepare
+from thct_jax.data.records import open_dataset
+from thct_jax.runs.run import Run
+
+_HOUR = 108_000  # Frames, at 30 a second.
+
+
+def thct(*arguments: object) -> float:
+    """Runs a command, and returns its seconds."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "thct_jax.main", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def read_events(run: Path) -> list[Event]:
+    """From the TensorBoard file, whose records have a length and two checksums round them."""
+    records, events = next(run.glob("events.out.tfevents.*")).read_bytes(), []
+    while records:
+        length = int.from_bytes(records[:8], "little")
+        events.append(Event.FromString(records[12 : 12 + length]))
+        records = records[16 + length :]
+    return events
+
+
+def time_training(folder: Path, *flags: str) -> None:
+    def train(workdir: Path, *more: str) -> list[Event]:
+        thct("train", f"--workdir={workdir}", *flags, *more)
+        return [event for event in read_events(workdir) if event.step]
+
+    train(folder.with_suffix(".first"), "--config.epochs=1", "--config.eval_every_epochs=1")
+    start = time.time()
+    first, *_, last = train(folder)
+    in_run = (last.wall_time - first.wall_time) / (last.step - first.step)
+
+    run = Run.open(folder)
+    poses = np.random.default_rng(0).normal(size=(run.config.batch_size, *run.input_shape))
+    labels = np.zeros(len(poses), np.int32)
+    problem = Problem(run.config, len(run.classes), run.layout, poses.astype(np.float32), labels)
+    ours = Ours(problem, run.config.precision)
+    bare = seconds(ours.compile("train"), ours, each_waits=False, budget=6)
+    print(
+        f"{' '.join(flags)}: {1e3 * in_run:.1f} ms a step against {1e3 * bare:.1f} ms bare "
+        f"({bare / in_run:.0%}); a second run's first step is done after "
+        f"{first.wall_time - start - (first.step - 1) * in_run:.1f} s"
+    )
+
+
+def time_prediction(run: Path, file: Path) -> None:
+    cold = [thct("predict", run, file) for _ in range(2)]
+    model, clips = thct_jax.load(run), list(open_dataset("sbu").splits["test"].poses())
+    model.predict(clips)
+    start = time.perf_counter()
+    for clip in clips:
+        model.predict([clip])
+    warm = (time.perf_counter() - start) / len(clips)
+    print(
+        f"predict: {1e3 * warm:.1f} ms warm; {cold[0]:.1f} s the first time, then {cold[1]:.1f} s"
+    )
+
+    labels = [model.classes[label] for label in open_dataset("sbu").splits["test"].labels]
+    recording, truth = join_clips(clips, labels)
+    found, labelled = score_timeline(model.timeline(recording), truth, len(recording))
+    print(f"timeline: finds {found:.1%} of fold 0's clips, labels {labelled:.1%} of the gap frames")
+    hour = run / "hour.npy"
+    np.save(hour, np.resize(np.concatenate(clips), (_HOUR, *clips[0].shape[1:])))
+    print(f"timeline: {thct('predict', run, hour, '--timeline'):.1f} s for an hour without gaps")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sbu", type=Path, help="the raw SBU clips")
+    sbu = parser.parse_args().sbu
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        os.environ |= {"TFDS_DATA_DIR": name, "XDG_CACHE_HOME": name}
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        prepare("sbu", [sbu])
+        time_training(folder / "fast", "--config=sbu_fast")
+        time_prediction(folder / "fast", min(sbu.rglob("skeleton_pos.txt")))
+        made_up.write_ntu(folder / "raw")
+        prepare("ntu", [folder / "raw"])
+        time_training(
+            folder / "ntu", "--config=ntu_xsub", "--config.batch_size=4", "--config.epochs=9"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Accuracy on the real SBU clips of fold 0: as downloaded, and rewritten as users' files."""
+
+import numpy as np
+import pytest
+
+import thct_jax
+from benchmarks.recordings import join_clips, score_timeline
+from tests.pose_files import write_csv, write_npy, write_openpose
+from tests.tiny import metrics_of, thct
+from thct_jax.data.records import open_dataset
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def sbu(real_data):
+    thct("prepare", "sbu", real_data / "sbu")
+    return open_dataset("sbu")
+
+
+def test_one_fold_and_its_timeline(sbu, tmp_path):
+    thct("train", "--config=sbu_fast", f"--workdir={tmp_path}")
+    assert metrics_of(tmp_path)["top1"] >= 0.92 and metrics_of(tmp_path)["num_clips"] == 55
+
+    test = sbu.splits["test"]
+    recording, truth = join_clips(list(test.poses()), [sbu.classes[k] for k in test.labels])
+    segments = thct_jax.load(tmp_path).timeline(recording)
+    found, labelled = score_timeline(segments, truth, len(recording))
+    assert found >= 0.85 and labelled < 0.1
+
+
+def elsewhere(poses):
+    """Another origin, with z up."""
+    return poses[..., [2, 0, 1]] + np.float32([-7000, 2500, 900])
+
+
+def as_arrays(path, poses, _):
+    write_npy(path.with_suffix(".npy"), elsewhere(poses))
+
+
+def as_csv_in_metres(path, poses, _):
+    write_csv(path.with_suffix(".csv"), poses / 1000)
+
+
+def as_openpose(path, poses, seed):
+    pixels = np.float32([320, 240]) - poses[..., :2] / 4
+    confidence = np.random.default_rng(seed).uniform(0.6, 1, (*poses.shape[:3], 1))
+    write_openpose(path, np.concatenate([pixels, confidence], axis=-1), shuffle_seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("write", "least"), [(as_arrays, 0.93), (as_csv_in_metres, 0.93), (as_openpose, 0.88)]
+)
+def test_users_files_with_the_untouched_config(sbu, tmp_path, write, least):
+    for split in sbu.splits.values():
+        for index, (poses, label) in enumerate(zip(split.poses(), split.labels, strict=True)):
+            write(tmp_path / "raw" / split.name / sbu.classes[label] / f"clip{index}", poses, index)
+    name, run = write.__name__, tmp_path / "run"
+    thct("prepare", "poses", tmp_path / "raw", f"--name={name}")
+    thct("train", "--config=custom", f"--config.data.name={name}", f"--workdir={run}")
+    print(f"{name}: top-1 {metrics_of(run)['top1']:.1%}")
+    assert metrics_of(run)["top1"] >= least
