@@ -48,7 +48,7 @@ def time_training(folder: Path, *flags: str) -> None:
         thct("train", f"--workdir={workdir}", *flags, *more)
         return [event for event in read_events(workdir) if event.step]
 
-    train(folder.with_suffix(".first"), "--config.epochs=1", "--config.eval_every_epochs=1")
+    train(folder.with_suffix(".first"), "--config.epochs=1")
     start = time.time()
     first, *_, last = train(folder)
     in_run = (last.wall_time - first.wall_time) / (last.step - first.step)

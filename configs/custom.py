@@ -1,6 +1,6 @@
 """The fast recipe, for your own poses. Shapes and classes come from the data.
 
-thct train --config=custom
+thct train --config=custom --config.data.name=NAME
 """
 
 from ml_collections import ConfigDict
@@ -10,15 +10,32 @@ from thct_jax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.epochs = 50
+    config.epochs = 250
     config.batch_size = 16
+    config.eval_every_epochs = 25
     config.data.frames = 16
     config.data.normalise = True
+
     config.augment.min_crop = 0.7
     config.augment.min_crop_frames = 8
-    config.model.transformer.window = (8, 1, 2)
-    config.model.transformer.embedding_width = 16
-    config.model.transformer.widths = (16, 32, 32)
+    config.augment.distortion = 0.15
+    config.augment.stray_joints = 0.1
+
+    config.model.transformer_inputs = ("bone", "motion", "partner")
+    config.model.fusion_weight = 0.3
+    config.model.initial_gain = 0.3
     config.model.cnn.width = 32
+    transformer = config.model.transformer
+    transformer.input_norm = True
+    transformer.whole_bodies = True
+    transformer.joint_dropout = 0.4
+    transformer.window = (16, 1, 1)
+    transformer.widths = (64, 64)
+    transformer.heads = 2
+    transformer.token_kernel = 3
+
+    config.optimizer.name = "adamw"
+    config.optimizer.weight_decay = 0.05
+    config.schedule.learning_rate = 3e-3
     config.schedule.decay = "cosine"
     return config

@@ -10,6 +10,7 @@ from thct_jax.configs import custom
 
 def get_config() -> ConfigDict:
     config = custom.get_config()
-    config.epochs = 15
+    config.epochs = 30
+    config.eval_every_epochs = 5
     config.data.name = "thct_demo"
     return config

@@ -128,6 +128,20 @@ def test_derived_inputs_leave_absent_joints_and_confidences_alone():
     np.testing.assert_array_equal(derived, expected)
 
 
+def test_the_partner_is_the_next_entity():
+    x = np.array([1.0, 3, 7]).reshape(1, 1, 3, 1, 1)
+    assert derive_inputs(x, ("partner",), (), has_score=False).ravel().tolist() == [2, 4, -6]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_the_fast_configs_keep_to_their_arithmetic(size):
+    name, classes, layout = SIZES[size]
+    config = load_config(f"{name}_fast")
+    model = build_model(config.model, classes, layout, "float32")
+    limit = 0.4e9 if size == "sbu" else 3.6e9
+    assert forward_flops(model, (config.data.frames, *layout.shape)) <= limit
+
+
 def test_the_step_imports_without_tfds():
     code = "import sys, thct_jax.training.step; sys.exit('tensorflow_datasets' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -57,9 +57,8 @@ def test_other_lengths_compile_nothing_and_batches_change_nothing(model, poses, 
 
 
 def test_gaps_and_other_numbers_of_people_work(model, poses):
-    gappy = poses.copy()
-    gappy[[0, 10, 11]] = 0
-    assert model.predict([gappy])[0].label is not None
+    gappy = np.insert(poses, [0, 10, 10, len(poses)], 0, axis=0)
+    np.testing.assert_array_equal(probabilities(model, gappy), probabilities(model, poses))
 
     alone = poses * np.array([1, 0], np.float32)[:, None, None]
     np.testing.assert_allclose(probabilities(model, poses[:, :1]), probabilities(model, alone))

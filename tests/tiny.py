@@ -20,7 +20,7 @@ TINY = {
     "eval_every_epochs": 4,
     "data.name": "tiny",
     "data.frames": 8,
-    "model.transformer.window": (4, 5, 2),
+    "model.transformer.window": (4, 1, 1),
     "model.transformer.embedding_width": 8,
     "model.transformer.widths": (8,),
     "model.cnn.width": 8,

@@ -31,12 +31,16 @@ def default_config() -> ConfigDict:
                 "min_crop": 0.5,
                 "min_crop_frames": 64,
                 "rotation": 0.3,
+                "distortion": 0.0,
+                "stray_joints": 0.0,
                 "shuffle_entities": True,
             },
             "model": {
                 "streams": ("transformer", "cnn"),
                 "inputs": ("joint",),
+                "transformer_inputs": (),
                 "fusion_weight": 0.5,
+                "initial_gain": 1.0,
                 "transformer": {
                     "window": (20, 1, 2),
                     "embedding_width": 64,
@@ -47,6 +51,9 @@ def default_config() -> ConfigDict:
                     "temporal_kernel": 5,
                     "strided_windows": False,
                     "sqrt_scale": True,
+                    "input_norm": False,
+                    "whole_bodies": False,
+                    "joint_dropout": 0.0,
                     "attention_dropout": 0.0,
                     "dropout": 0.0,
                 },
@@ -134,7 +141,7 @@ def _one_of(*choices: str) -> Rule:
 
 
 def _some_of(*choices: str) -> Rule:
-    return f"some of {', '.join(choices)}", lambda values: bool(values) and {*values} <= {*choices}
+    return f"some of {', '.join(choices)}", lambda values: {*values} <= {*choices}
 
 
 def _counts(values: tuple) -> bool:
@@ -150,9 +157,9 @@ _COUNTS: Rule = "whole numbers above 0", _counts
 # By the last part of the key. Any other number must not be negative.
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(("epochs", "batch_size", "eval_every_epochs", "frames", "heads"), _POSITIVE),
-    **dict.fromkeys(("embedding_width", "temperature", "learning_rate"), _POSITIVE),
+    **dict.fromkeys(("embedding_width", "temperature", "learning_rate", "initial_gain"), _POSITIVE),
     **dict.fromkeys(("min_crop", "fusion_weight", "smoothing", "decay_factor"), _SHARE),
-    **dict.fromkeys(("dropout", "attention_dropout"), _SHARE),
+    **dict.fromkeys(("dropout", "attention_dropout", "joint_dropout", "stray_joints"), _SHARE),
     **dict.fromkeys(("token_kernel", "temporal_kernel"), _ODD),
     **dict.fromkeys(("widths", "qkv_widths", "decay_epochs"), _COUNTS),
     "seed": ("from 0 to 2147483647", lambda value: 0 <= value < 2**31),
@@ -160,7 +167,9 @@ _RULES: dict[str, Rule] = {
     "window": ("three counts: frames, joints, entities", lambda v: len(v) == 3 and _counts(v)),
     "precision": _one_of("auto", "float32", "bfloat16"),
     "streams": _some_of("transformer", "cnn"),
-    "inputs": _some_of("joint", "bone", "motion"),
+    **dict.fromkeys(
+        ("inputs", "transformer_inputs"), _some_of("joint", "bone", "motion", "partner")
+    ),
     "decay": _one_of("step", "cosine"),
     "optimizer.name": _one_of("sgd", "adamw"),
 }
@@ -173,6 +182,12 @@ def check_config(config: ConfigDict) -> None:
             wanted, holds = rule or _NOT_NEGATIVE
             if not holds(value):
                 raise UserError(f"config.{key} is {value!r}. It must be {wanted}.")
+    if config.augment.stray_joints and not config.data.normalise:
+        raise UserError(
+            "config.augment.stray_joints works in body sizes. Set it to 0, or set data.normalise."
+        )
+    if not (config.model.streams and config.model.inputs):
+        raise UserError("config.model.streams and config.model.inputs each need one name or more.")
     transformer = config.model.transformer
     if len(transformer.qkv_widths) not in (0, len(transformer.widths)):
         raise UserError("config.model.transformer.qkv_widths needs one value for each width.")

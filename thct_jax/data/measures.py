@@ -22,11 +22,23 @@ class Typical:
     @classmethod
     def of(cls, clips: Sequence[np.ndarray]) -> "Typical":
         """Measures clips of coordinates [any T, M, V, C]."""
-        frames = int(np.median([len(clip) for clip in clips]))
+        spans = [np.ptp(rows) + 1 for clip in clips if len(rows := occupied_frames(clip))]
+        frames, clips = int(np.median(spans or [1])), [drop_empty_frames(clip) for clip in clips]
         size = float(np.median([body_sizes(clip[None]) for clip in clips]))
         lag = cls(frames, size, 0).lag
         calmest = np.quantile([np.median(movement(clip, lag)) for clip in clips], 0.05)
         return cls(frames, size, float(calmest))
+
+
+def occupied_frames(poses: np.ndarray) -> np.ndarray:
+    """The indices of the frames of [T, M, V, C] with somebody in them."""
+    return np.flatnonzero(poses.any(axis=(1, 2, 3)))
+
+
+def drop_empty_frames(poses: np.ndarray) -> np.ndarray:
+    """Padding and missed frames say nothing of the action. A clip of nothing else is kept."""
+    occupied = occupied_frames(poses)
+    return poses[occupied] if 0 < len(occupied) < len(poses) else poses
 
 
 def seen_joints(poses: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thct_jax.data.measures import body_sizes, seen_joints
+from thct_jax.data.measures import body_sizes, drop_empty_frames, seen_joints
 
 MARGIN = 0.025  # Of a whole clip, left out at each end.
 
@@ -18,6 +18,7 @@ class Preprocessing:
 
     def __call__(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Whole clips [any T, M, V, C] to [N, frames, M, V, C]."""
+        clips = [drop_empty_frames(clip) for clip in clips]
         margins = [int(MARGIN * len(clip)) for clip in clips]
         return self.of_crops([c[m : len(c) - m] for c, m in zip(clips, margins, strict=True)])
 

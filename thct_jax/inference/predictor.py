@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thct_jax.data.measures import body_sizes
+from thct_jax.data.measures import body_sizes, occupied_frames
 from thct_jax.errors import UserError
 from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.formats.arrays import clip_from_array
@@ -120,7 +120,7 @@ class Predictor:
 
     def _doubt(self, poses: np.ndarray) -> tuple[str | None, bool]:
         """A reason to doubt a label for `poses`, and whether it may still be given."""
-        occupied = np.flatnonzero(poses.any(axis=(1, 2, 3)))
+        occupied = occupied_frames(poses)
         if not occupied.size:
             return "There is nobody in the clip, so it gets no label.", False
         sample = poses[occupied[:: -(-len(occupied) // _MEASURED_FRAMES)]]

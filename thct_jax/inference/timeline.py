@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from thct_jax.data.measures import movement
+from thct_jax.data.measures import movement, occupied_frames
 from thct_jax.runs.run import Run
 
 MIN_CONFIDENCE = 0.5
@@ -39,7 +39,8 @@ def find_segments(
 ) -> list[Segment]:
     """`classify` turns N clips into probabilities [N, classes]."""
     length, lag = run.typical.frames, run.typical.lag
-    windows = (w for stretch in _stretches(poses, run) for w in _windows(stretch, length))
+    stretches = _stretches(_moving_frames(poses, run), longest_pause=2 * lag)
+    windows = (window for stretch in stretches for window in _windows(stretch, length))
     segments: list[Segment] = []
     for (start, end), probabilities in _vote(_classified(windows, poses, classify)):
         best = probabilities.argmax()
@@ -55,21 +56,24 @@ def find_segments(
     return [segment for segment in segments if segment.end - segment.start > lag]
 
 
-def _stretches(poses: np.ndarray, run: Run) -> Iterator[Span]:
-    """Where somebody moves, with short pauses bridged."""
+def _moving_frames(poses: np.ndarray, run: Run) -> Iterator[int]:
     lag, threshold = run.typical.lag, max(_STILL * run.typical.least_movement, _LEAST_MOVEMENT)
-    start = end = None
     for first in range(0, len(poses), _CHUNK_FRAMES):
-        margin = min(lag, first)
-        chunk = poses[first - margin : first + _CHUNK_FRAMES + lag, ..., : run.layout.coordinates]
-        moving = movement(chunk, lag)[margin : margin + _CHUNK_FRAMES] > threshold
-        for frame in (first + np.flatnonzero(moving)).tolist():
-            if start is not None and end is not None and frame - end > 2 * lag:
-                yield start, end
-                start = None
-            start, end = frame if start is None else start, frame + 1
-    if start is not None and end is not None:
-        yield start, end
+        start, end = max(first - lag, 0), first + _CHUNK_FRAMES
+        frames = start + occupied_frames(poses[start : end + lag])
+        moving = movement(poses[frames, ..., : run.layout.coordinates], lag) > threshold
+        yield from frames[moving & (frames >= first) & (frames < end)].tolist()
+
+
+def _stretches(frames: Iterator[int], longest_pause: int) -> Iterator[Span]:
+    start = last = next(frames, -1)
+    for frame in frames:
+        if frame - last - 1 > longest_pause:
+            yield start, last + 1
+            start = frame
+        last = frame
+    if start >= 0:
+        yield start, last + 1
 
 
 def _windows(stretch: Span, length: int) -> Iterator[Span]:

@@ -6,8 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-INPUTS = ("joint", "bone", "motion")
-
 
 def motion(x: Array) -> Array:
     """Equation 7 on [N, T, ...]: the next frame minus this one. The last frame is zero."""
@@ -30,6 +28,7 @@ def derive_inputs(
         "joint": lambda: points,
         "bone": lambda: vector(_parent_joints(points, parents), points),
         "motion": lambda: vector(points, _next_frames(points)),
+        "partner": lambda: vector(points, _next_entities(points)),
     }
     return jnp.concatenate([derive[name]() for name in inputs] + [score], axis=-1)
 
@@ -38,6 +37,10 @@ def _next_frames(x: Array) -> Array:
     _, rest = jnp.split(x, [1], axis=1)
     _, last = jnp.split(x, [x.shape[1] - 1], axis=1)
     return jnp.concatenate([rest, last], axis=1)
+
+
+def _next_entities(x: Array) -> Array:
+    return jnp.concatenate(jnp.split(x, [1], axis=2)[::-1], axis=2)
 
 
 def _parent_joints(x: Array, parents: Sequence[Sequence[int]]) -> Array:

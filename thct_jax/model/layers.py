@@ -12,8 +12,8 @@ from jax.typing import DTypeLike
 from thct_jax.model.convolutions import pointwise
 from thct_jax.model.products import tuned_for_cpu
 
-SLOPE = 0.1
-_MOMENTUM = 0.9
+_SLOPE = 0.1
+MOMENTUM = 0.9
 _EPSILON = 1e-5
 
 conv_init = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
@@ -26,14 +26,14 @@ def activate(x: Array, dtype: DTypeLike) -> Array:
 
 @jax.custom_jvp
 def _leaky_relu(x: Array) -> Array:
-    return jnp.maximum(x, SLOPE * x)
+    return jnp.maximum(x, _SLOPE * x)
 
 
 @_leaky_relu.defjvp
 def _leaky_relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The output has the input's sign, and the next layer keeps it anyway.
     y = _leaky_relu(*primals)
-    return y, jnp.where(y > 0, tangents[0], SLOPE * tangents[0])
+    return y, jnp.where(y > 0, tangents[0], _SLOPE * tangents[0])
 
 
 class NormedConv(nn.Module):
@@ -65,8 +65,8 @@ class NormedConv(nn.Module):
         normed, mean, variance = _normalise(y, scale, offset)
         if not self.is_initializing():
             unbiased = variance * (_count(y) / max(_count(y) - 1, 1))
-            running_mean.value += (1 - _MOMENTUM) * (mean + bias - running_mean.value)
-            running_variance.value += (1 - _MOMENTUM) * (unbiased - running_variance.value)
+            running_mean.value += (1 - MOMENTUM) * (mean + bias - running_mean.value)
+            running_variance.value += (1 - MOMENTUM) * (unbiased - running_variance.value)
         return normed
 
 

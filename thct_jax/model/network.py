@@ -11,7 +11,6 @@ from thct_jax.model.cnn import CNNStream
 from thct_jax.model.inputs import derive_inputs
 from thct_jax.model.transformer import TransformerStream
 
-STREAMS = ("transformer", "cnn")
 FUSED = "fused"
 
 
@@ -26,18 +25,24 @@ class THCTNet(nn.Module):
     transformer: TransformerStream | None = TransformerStream()
     cnn: CNNStream | None = CNNStream()
     fusion_weight: float = 0.5  # The Transformer stream's share.
-    inputs: Sequence[str] = ("joint",)
+    inputs: Sequence[str] = ("joint",)  # Or "bone", "motion", "partner".
+    transformer_inputs: Sequence[str] = ()  # Further ones, for that stream alone.
     parents: Sequence[Sequence[int]] = ()  # [M][V], for bones.
     has_score: bool = False  # The last channel is a confidence.
     dtype: DTypeLike = jnp.float32
 
     def __call__(self, x: Array, *, train: bool = False) -> dict[str, Array]:
-        x = derive_inputs(x.astype(jnp.float32), self.inputs, self.parents, self.has_score)
-        logits = {
-            name: stream(x, self.num_classes, self.dtype, train=train)
-            for name in STREAMS
-            if (stream := getattr(self, name)) is not None
+        streams = {
+            "transformer": (self.transformer, (*self.inputs, *self.transformer_inputs)),
+            "cnn": (self.cnn, self.inputs),
         }
+        logits = {}
+        for name, (stream, inputs) in streams.items():
+            if stream is not None:
+                features = derive_inputs(
+                    x.astype(jnp.float32), inputs, self.parents, self.has_score
+                )
+                logits[name] = stream(features, self.num_classes, self.dtype, train=train)
         if len(logits) == 1:
             (fused,) = logits.values()
         else:

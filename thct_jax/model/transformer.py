@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from thct_jax.model.convolutions import mix_then_over_tokens, over_frames, pointwise
-from thct_jax.model.layers import NormedConv, activate, conv_init
+from thct_jax.model.layers import MOMENTUM, NormedConv, activate, conv_init
 from thct_jax.model.products import product
 
 
@@ -108,11 +108,19 @@ class TransformerStream(nn.Module):
     temporal_kernel: int = 5
     strided_windows: bool = False  # ISTA-Net's code has True.
     sqrt_scale: bool = True  # ISTA-Net's code has False.
+    input_norm: bool = False  # Evens out inputs of unlike size, such as joints and motion.
+    whole_bodies: bool = False  # Embeds all joints of an entity together, as one joint.
+    joint_dropout: float = 0.0  # Hides joints for a whole clip.
     attention_dropout: float = 0.0
     dropout: float = 0.0
 
     @nn.compact
     def __call__(self, x: Array, classes: int, dtype: DTypeLike, *, train: bool) -> Array:
+        if self.input_norm:
+            x = nn.BatchNorm(not train, momentum=MOMENTUM, name="input_norm")(x)
+        x = nn.Dropout(self.joint_dropout, (1, 4), not train, name="joint_dropout")(x)
+        if self.whole_bodies:
+            x = x.reshape(*x.shape[:3], 1, -1)
         x = tokenise(x, self.window, self.strided_windows)
         x = NormedConv(self.embedding_width, name="embedding")(x, train=train)
         x = activate(x, dtype)

@@ -94,6 +94,7 @@ def build_model(settings: ConfigDict, classes: int, layout: Layout, precision: s
         cnn=CNNStream(**settings.cnn) if "cnn" in streams else None,
         fusion_weight=settings.fusion_weight,
         inputs=settings.inputs,
+        transformer_inputs=settings.transformer_inputs,
         parents=tuple(skeleton.parents for skeleton in layout.skeletons),
         has_score=layout.has_score,
         dtype=precision,

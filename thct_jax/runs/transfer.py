@@ -16,7 +16,7 @@ def inherited_keys(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     # A run that has begun no longer needs its source.
     begun = (workdir / DESCRIPTION).exists()
     source = Run.open(workdir if begun else Path(config.init_from)).config
-    prefixes = ("data.frames", "model.inputs", *(f"model.{s}." for s in source.model.streams))
+    prefixes = ("data.frames", "model.inputs", *(f"model.{s}" for s in source.model.streams))
     return {
         key: value
         for key, value in flatten(source).items()

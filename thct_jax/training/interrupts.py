@@ -44,3 +44,4 @@ class Interrupts:
 
     def _note(self, number: int, _: FrameType | None) -> None:
         self._signal = number
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Another Ctrl-C does not wait for the save.

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from thct_jax import devices
 from thct_jax.config import check_config
 from thct_jax.data.batches import Batches, prefetch
-from thct_jax.data.measures import Typical
+from thct_jax.data.measures import Typical, drop_empty_frames
 from thct_jax.data.records import Dataset, open_dataset
 from thct_jax.errors import Stopped, UserError
 from thct_jax.evaluation.evaluate import held_out_split, remove_results, report_on, score_split
@@ -51,10 +51,11 @@ def _fit(run: Run, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Any]]:
     state, stored_history = starting_state(run, recipe)
     first, last = int(state.step), config.epochs * per_epoch
     _check_start(run, first, last, per_epoch)
+    if lead:
+        run.save()
     if first == last:
         return state.variables, stored_history
     if lead:
-        run.save()
         remove_results(run.folder)
         _announce(run, dataset, first, last)
 
@@ -100,7 +101,7 @@ def _watch(run: Run, variables: dict[str, Any], dataset: Dataset) -> dict[str, f
 def _load_batches(run: Run, dataset: Dataset) -> Batches:
     config, split = run.config, dataset.splits["train"]
     return Batches(
-        clips=list(split.poses()),
+        clips=[drop_empty_frames(clip) for clip in split.poses()],
         labels=split.labels,
         preprocessing=run.preprocessing,
         batch_size=config.batch_size,

@@ -25,6 +25,7 @@ class Recipe:
     """Everything that the compiled step depends on."""
 
     model: THCTNet
+    initial_gain: float
     augmentation: Augmentation
     optimizer: str
     weight_decay: float
@@ -36,7 +37,14 @@ class Recipe:
         augment = config.augment
         return cls(
             model=build_model(config.model, classes, layout, config.precision),
-            augmentation=Augmentation(layout, augment.rotation, augment.shuffle_entities),
+            initial_gain=config.model.initial_gain,
+            augmentation=Augmentation(
+                layout,
+                augment.rotation,
+                augment.distortion,
+                augment.stray_joints,
+                augment.shuffle_entities,
+            ),
             optimizer=config.optimizer.name,
             weight_decay=config.optimizer.weight_decay,
             **config.loss,
@@ -58,6 +66,10 @@ class TrainState(struct.PyTreeNode):
 @functools.partial(jax.jit, static_argnames=("recipe", "input_shape"))
 def initial_state(recipe: Recipe, input_shape: tuple[int, ...], seed: Array) -> TrainState:
     variables = recipe.model.init(jax.random.key(seed), jnp.zeros((1, *input_shape)))
+    variables = jax.tree.map_with_path(
+        lambda path, array: array * (recipe.initial_gain if path[-1].key == "kernel" else 1),
+        variables,
+    )
     opt_state = make_optimizer(recipe.optimizer, recipe.weight_decay).init(variables["params"])
     return TrainState(step=jnp.int32(0), seed=seed, opt_state=opt_state, **variables)
 
