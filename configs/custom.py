@@ -10,8 +10,9 @@ from thct_jax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.epochs = 250
+    config.epochs = 200
     config.batch_size = 16
+    config.precision = "float32"  # At these widths bfloat16 is no faster.
     config.eval_every_epochs = 25
     config.data.frames = 16
     config.data.normalise = True
@@ -21,7 +22,7 @@ def get_config() -> ConfigDict:
     config.augment.distortion = 0.15
     config.augment.stray_joints = 0.1
 
-    config.model.transformer_inputs = ("bone", "motion", "partner")
+    config.model.transformer_inputs = ("bone", "motion")
     config.model.fusion_weight = 0.3
     config.model.initial_gain = 0.3
     config.model.cnn.width = 32

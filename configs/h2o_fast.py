@@ -10,6 +10,7 @@ from thct_jax.configs import custom
 
 def get_config() -> ConfigDict:
     config = custom.get_config()
+    config.precision = "auto"
     config.data.name = "h2o"
     config.data.frames = 64
     config.augment.shuffle_entities = False

@@ -128,11 +128,6 @@ def test_derived_inputs_leave_absent_joints_and_confidences_alone():
     np.testing.assert_array_equal(derived, expected)
 
 
-def test_the_partner_is_the_next_entity():
-    x = np.array([1.0, 3, 7]).reshape(1, 1, 3, 1, 1)
-    assert derive_inputs(x, ("partner",), (), has_score=False).ravel().tolist() == [2, 4, -6]
-
-
 @pytest.mark.parametrize("size", SIZES)
 def test_the_fast_configs_keep_to_their_arithmetic(size):
     name, classes, layout = SIZES[size]

@@ -167,9 +167,7 @@ _RULES: dict[str, Rule] = {
     "window": ("three counts: frames, joints, entities", lambda v: len(v) == 3 and _counts(v)),
     "precision": _one_of("auto", "float32", "bfloat16"),
     "streams": _some_of("transformer", "cnn"),
-    **dict.fromkeys(
-        ("inputs", "transformer_inputs"), _some_of("joint", "bone", "motion", "partner")
-    ),
+    **dict.fromkeys(("inputs", "transformer_inputs"), _some_of("joint", "bone", "motion")),
     "decay": _one_of("step", "cosine"),
     "optimizer.name": _one_of("sgd", "adamw"),
 }

@@ -7,19 +7,18 @@ import numpy as np
 
 from thct_jax.data.measures import body_sizes, drop_empty_frames, seen_joints
 
-MARGIN = 0.025  # Of a whole clip, left out at each end.
-
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
     frames: int
     coordinates: int  # A further channel is a confidence, which is neither moved nor scaled.
     normalise: bool  # Centre each clip, and measure it in body sizes.
+    margin: float = 0.025  # Of a whole clip, left out at each end.
 
     def __call__(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Whole clips [any T, M, V, C] to [N, frames, M, V, C]."""
         clips = [drop_empty_frames(clip) for clip in clips]
-        margins = [int(MARGIN * len(clip)) for clip in clips]
+        margins = [int(self.margin * len(clip)) for clip in clips]
         return self.of_crops([c[m : len(c) - m] for c, m in zip(clips, margins, strict=True)])
 
     def of_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:

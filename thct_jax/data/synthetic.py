@@ -111,7 +111,7 @@ def write_demo_clips(folder: Path, seed: int = 0, train: int = 40, test: int = 1
             class_folder = folder / split / name
             class_folder.mkdir(parents=True, exist_ok=True)
             for take in range(count):
-                np.save(class_folder / f"{split}_{label}_{take:03}.npy", generate_clip(name, rng))
+                np.save(class_folder / f"{take:03}.npy", generate_clip(name, rng))
 
 
 def generate_clip(name: str, rng: np.random.Generator) -> np.ndarray:

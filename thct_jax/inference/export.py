@@ -8,7 +8,6 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from thct_jax.data.preprocess import MARGIN
 from thct_jax.errors import UserError
 from thct_jax.files import atomic_write, write_json
 from thct_jax.model.products import plain_operations
@@ -25,7 +24,7 @@ def export(folder: Path, form: str, out: Path) -> Path:
     settings = {
         "classes": run.classes,
         "input_shape": ["N", *run.input_shape],
-        "preprocessing": dataclasses.asdict(run.preprocessing) | {"margin": MARGIN},
+        "preprocessing": dataclasses.asdict(run.preprocessing),
         "layout": run.layout.to_json(),
     }
     logits = jax.jit(lambda poses: model.apply(variables, poses, method="fused"))

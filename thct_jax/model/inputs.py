@@ -28,7 +28,6 @@ def derive_inputs(
         "joint": lambda: points,
         "bone": lambda: vector(_parent_joints(points, parents), points),
         "motion": lambda: vector(points, _next_frames(points)),
-        "partner": lambda: vector(points, _next_entities(points)),
     }
     return jnp.concatenate([derive[name]() for name in inputs] + [score], axis=-1)
 
@@ -37,10 +36,6 @@ def _next_frames(x: Array) -> Array:
     _, rest = jnp.split(x, [1], axis=1)
     _, last = jnp.split(x, [x.shape[1] - 1], axis=1)
     return jnp.concatenate([rest, last], axis=1)
-
-
-def _next_entities(x: Array) -> Array:
-    return jnp.concatenate(jnp.split(x, [1], axis=2)[::-1], axis=2)
 
 
 def _parent_joints(x: Array, parents: Sequence[Sequence[int]]) -> Array:

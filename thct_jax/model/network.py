@@ -25,7 +25,7 @@ class THCTNet(nn.Module):
     transformer: TransformerStream | None = TransformerStream()
     cnn: CNNStream | None = CNNStream()
     fusion_weight: float = 0.5  # The Transformer stream's share.
-    inputs: Sequence[str] = ("joint",)  # Or "bone", "motion", "partner".
+    inputs: Sequence[str] = ("joint",)  # Or "bone" or "motion".
     transformer_inputs: Sequence[str] = ()  # Further ones, for that stream alone.
     parents: Sequence[Sequence[int]] = ()  # [M][V], for bones.
     has_score: bool = False  # The last channel is a confidence.
