@@ -36,7 +36,7 @@ def over_frames(x: Array, kernel: Array) -> Array:
         return y.reshape(clips, tokens, *y.shape[1:])
     factors = factorise(frames, len(kernel))
     spectra = product("stf,nufpc->stnupc", factors.inputs, x, x.dtype)
-    spectra = product("stnupc,scd->stnupd", spectra, _transform(factors, kernel, x.dtype), x.dtype)
+    spectra = product("stnupc,sdc->stnupd", spectra, _transform(factors, kernel, x.dtype), x.dtype)
     y = product("js,stnupd->nutjpd", factors.outputs, spectra, x.dtype)
     return y.reshape(clips, tokens, -1, positions, y.shape[-1])[:, :, :frames]
 
@@ -55,7 +55,7 @@ def mix_then_over_tokens(maps: Array, x: Array, kernel: Array) -> Array:
         maps = product("stv,nhuv->nsthu", factors.inputs, maps, jnp.float32)
         spectra = product("nsthu,nupc->sntphc", maps, x, x.dtype)
         spectra = product(
-            "sntphc,shcd->sntpd", spectra, _transform(factors, kernel, x.dtype), x.dtype
+            "sntphc,sdhc->sntpd", spectra, _transform(factors, kernel, x.dtype), x.dtype
         )
         y = product("js,sntpd->ntjpd", factors.outputs, spectra, x.dtype)
     return jax.lax.slice_in_dim(
@@ -64,6 +64,8 @@ def mix_then_over_tokens(maps: Array, x: Array, kernel: Array) -> Array:
 
 
 def _transform(factors: Factors, kernel: Array, dtype: DTypeLike) -> Array:
+    """[taps, ..., D] to [products, D, ...], the order in which its gradient comes."""
+    kernel = jnp.moveaxis(kernel, -1, 1)
     rows = product("sk,kw->sw", factors.taps, kernel.reshape(len(kernel), -1), dtype)
     return rows.reshape(-1, *kernel.shape[1:])
 

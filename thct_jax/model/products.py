@@ -83,10 +83,11 @@ def _contract(spec: str, a: Array, b: Array) -> Array:
     summed = [axis for axis in max(left, right, key=size) if axis not in out]
 
     def matrices(x: Array, axes: str, *groups: list[str]) -> Array:
-        # The barriers keep arithmetic out of the copy, where it would not be vectorised.
         order = [axes.index(axis) for group in groups for axis in group]
-        x = optimization_barrier(x).transpose(order)
-        return optimization_barrier(x).reshape([size(group) for group in groups])
+        if order != sorted(order):
+            # The barriers keep arithmetic out of the copy, where it would not be vectorised.
+            x = optimization_barrier(optimization_barrier(x).transpose(order))
+        return x.reshape([size(group) for group in groups])
 
     a = matrices(a, left, batch, rows, summed)
     if right[-1] in summed:
