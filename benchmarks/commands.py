@@ -63,7 +63,8 @@ def time_training(folder: Path, *flags: str) -> None:
     print(
         f"{' '.join(flags)}: {1e3 * in_run:.1f} ms a step against {1e3 * bare:.1f} ms bare "
         f"({bare / in_run:.0%}); a second run's first step is done after "
-        f"{first.wall_time - start - (first.step - 1) * in_run:.1f} s, and all of it after {whole:.0f} s"
+        f"{first.wall_time - start - (first.step - 1) * in_run:.1f} s, "
+        f"and all of it after {whole:.0f} s"
     )
 
 

@@ -112,6 +112,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only the NTU training step")
     parser.add_argument("--json", action="store_true", help="end with one JSON object")
+    parser.add_argument(
+        "--eager", action="store_true", help="leave out torch.compile, to save time"
+    )
     flags = parser.parse_args()
     sizes, tasks = (["ntu"], TASKS[:1]) if flags.quick else (list(SIZES), TASKS)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -128,7 +131,8 @@ def main() -> None:
     device = facts["ntu"]["device"]
     gpu = device != "cpu"
 
-    results = measure_all(jobs_of("ntu", TUNED), tasks, gpu)
+    tuned = tuple(form for form in TUNED if not (flags.eager and "compile" in form))
+    results = measure_all(jobs_of("ntu", tuned), tasks, gpu)
     # The other sizes try only the tuned forms that won a task.
     winners = tuple({fastest(results, "ntu", "torch", task)[2] for task in tasks} - {"plain"})
     if others := [job for size in sizes[1:] for job in jobs_of(size, winners)]:

@@ -7,6 +7,7 @@ import thct_jax
 from benchmarks.recordings import join_clips, score_timeline
 from tests.pose_files import write_csv, write_npy, write_openpose
 from tests.tiny import metrics_of, thct
+from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 
 pytestmark = pytest.mark.slow
@@ -38,8 +39,8 @@ def as_arrays(path, poses, _):
     write_npy(path.with_suffix(".npy"), elsewhere(poses))
 
 
-def as_csv_in_metres(path, poses, _):
-    write_csv(path.with_suffix(".csv"), poses / 1000)
+def as_csv(path, poses, _):
+    write_csv(path.with_suffix(".csv"), elsewhere(poses))
 
 
 def as_openpose(path, poses, seed):
@@ -48,15 +49,26 @@ def as_openpose(path, poses, seed):
     write_openpose(path, np.concatenate([pixels, confidence], axis=-1), shuffle_seed=seed)
 
 
-@pytest.mark.parametrize(
-    ("write", "least"), [(as_arrays, 0.93), (as_csv_in_metres, 0.93), (as_openpose, 0.88)]
-)
-def test_users_files_with_the_untouched_config(sbu, tmp_path, write, least):
+def prepare_as(write, sbu, folder):
+    raw = folder / write.__name__
     for split in sbu.splits.values():
         for index, (poses, label) in enumerate(zip(split.poses(), split.labels, strict=True)):
-            write(tmp_path / "raw" / split.name / sbu.classes[label] / f"clip{index}", poses, index)
-    name, run = write.__name__, tmp_path / "run"
-    thct("prepare", "poses", tmp_path / "raw", f"--name={name}")
+            write(raw / split.name / sbu.classes[label] / f"clip{index}", poses, index)
+    prepare("poses", [raw], write.__name__)
+    return open_dataset(write.__name__)
+
+
+@pytest.mark.parametrize(("write", "least"), [(as_arrays, 0.93), (as_openpose, 0.88)])
+def test_users_files_with_the_untouched_config(sbu, tmp_path, write, least):
+    name, run = prepare_as(write, sbu, tmp_path).name, tmp_path / "run"
     thct("train", "--config=custom", f"--config.data.name={name}", f"--workdir={run}")
-    print(f"{name}: top-1 {metrics_of(run)['top1']:.1%}")
     assert metrics_of(run)["top1"] >= least
+
+
+def test_csv_gives_the_training_the_same_data_as_arrays(sbu, tmp_path):
+    ours, theirs = (prepare_as(write, sbu, tmp_path) for write in (as_csv, as_arrays))
+    assert (ours.layout, ours.classes) == (theirs.layout, theirs.classes)
+    for name, split in theirs.splits.items():
+        np.testing.assert_array_equal(ours.splits[name].labels, split.labels)
+        for poses, expected in zip(ours.splits[name].poses(), split.poses(), strict=True):
+            np.testing.assert_array_equal(poses, expected)

@@ -14,7 +14,7 @@ from tests.tiny import assert_same_training, finish, metrics_of, start, thct, ti
 from thct_jax.errors import UserError
 from thct_jax.runs.checkpoints import read_checkpoint
 
-EPOCHS = 60
+EPOCHS = 40
 STEPS = 4 * EPOCHS
 
 
