@@ -134,8 +134,9 @@ class THCTNet(nn.Module):
         return self.transformer(x), self.cnn(x)
 
     def use_channels_last(self) -> None:
-        self.transformer.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self.cnn.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        streams: list[Any] = [self.transformer, self.cnn]  # Their stubs omit this form of `to`.
+        streams[0].to(memory_format=torch.channels_last_3d)
+        streams[1].to(memory_format=torch.channels_last)
 
     def load_flax(self, variables: Mapping[str, np.ndarray]) -> None:
         """Copies in `thct_jax`'s variables, given by paths such as `params/cnn/hidden/bias`."""

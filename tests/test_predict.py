@@ -3,6 +3,7 @@ import dataclasses
 import io
 import json
 import shutil
+import tracemalloc
 
 import jax
 import numpy as np
@@ -108,6 +109,16 @@ def test_a_timeline_keeps_the_files_frame_numbers_and_formulas_stay_text(
     assert int(rows[0]["start"]) == pytest.approx(1050, abs=3)
     assert int(rows[-1]["end"]) == pytest.approx(1050 + len(poses), abs=3)
     assert {row["label"] for row in rows} <= {"'=1+1", "'@a", "'-b"}
+
+
+def test_a_timeline_does_not_copy_the_recording(model, poses):
+    recording = np.concatenate([poses, np.repeat(poses[-1:], 100_000, axis=0)])
+    model.timeline(poses)
+    tracemalloc.start()
+    model.timeline(recording)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < recording.nbytes / 8
 
 
 def test_view_captions_a_clip_with_its_label(model, tiny_run, poses, tmp_path):

@@ -37,7 +37,9 @@ def clip_from_array(poses: np.ndarray, source: str) -> Clip:
     """Two channels are x, y and four are x, y, z, confidence. Three could be either."""
     _check_header(poses.shape, poses.dtype, source)
     has_score = {2: False, 3: None, 4: True}[poses.shape[-1]]
-    return Clip(zero_unseen(poses, has_score), source, has_score)
+    # A long recording that is already clean is not copied.
+    clean = poses.dtype == np.float32 and not has_score and not np.isnan(poses.min(initial=0))
+    return Clip(poses if clean else zero_unseen(poses, has_score), source, has_score)
 
 
 def _parse_npy(data: bytes, source: str) -> Clip:
@@ -55,7 +57,7 @@ def _parse_npy(data: bytes, source: str) -> Clip:
             f"{len(body):,}. It is cut short or damaged: copy or save it again."
         )
     poses = np.frombuffer(body, dtype).reshape(shape, order="F" if fortran_order else "C")
-    return clip_from_array(poses, source)
+    return clip_from_array(poses.copy(), source)
 
 
 def _check_header(shape: tuple[int, ...], dtype: np.dtype, source: str) -> None:

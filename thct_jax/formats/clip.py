@@ -27,8 +27,8 @@ class Clip:
     def __post_init__(self) -> None:
         if not self.poses.size:
             raise UserError(f"{self.source}: holds no frames. Export the recording again.")
-        finite = np.isfinite(self.poses).reshape(len(self.poses), -1).all(axis=1)
-        if not finite.all():
+        if not np.isfinite([self.poses.min(), self.poses.max()]).all():
+            finite = np.isfinite(self.poses).reshape(len(self.poses), -1).all(axis=1)
             raise UserError(
                 f"{self.source}: frame {finite.argmin()} has a coordinate that is not finite. "
                 "Write zeros for a joint that was not seen."

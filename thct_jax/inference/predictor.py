@@ -89,22 +89,22 @@ class Predictor:
         """The clip's poses with the model's entities: the main ones, or absent ones added."""
         layout = self.run.layout
         entities, joints, channels = layout.shape
-        shape = clip.poses.shape if isinstance(clip, Clip) else np.shape(clip)
+        poses = clip.poses if isinstance(clip, Clip) else np.asarray(clip)
         source = clip.source if isinstance(clip, Clip) else "The array"
-        has_score = clip.has_score if isinstance(clip, Clip) else None
-        if len(shape) == 4 and has_score is None:
-            has_score = layout.has_score or shape[-1] == 4
-        if len(shape) != 4 or (shape[2], shape[3] - has_score) != (joints, layout.coordinates):
+        stated = clip.has_score if isinstance(clip, Clip) else None
+        # A bare array's third channel is whatever the model's is.
+        scored_widths = [(4,), (channels,)] if layout.has_score else [(4,)]
+        has_score = poses.shape[-1:] in scored_widths if stated is None else stated
+        if poses.shape[2:] != (joints, layout.coordinates + has_score):
             raise UserError(
-                f"{source} has shape {shape}{', with a confidence' if has_score else ''}, but the "
-                f"model takes [T, M, V, C] = (any, {entities}, {joints}, {channels}), in "
+                f"{source} has shape {poses.shape}{', with a confidence' if stated else ''}, but "
+                f"the model takes [T, M, V, C] = (any, {entities}, {joints}, {channels}), in "
                 f"{layout.coordinates}D. Give poses of its skeleton, with the axes in that order."
             )
-        poses = (
-            clip if isinstance(clip, Clip) else clip_from_array(np.asarray(clip), source)
-        ).poses
+        if not isinstance(clip, Clip):
+            poses = clip_from_array(poses, source).poses
         if has_score:
-            poses = zero_unseen(poses, True)[..., :channels]
+            poses = (poses if stated else zero_unseen(poses, True))[..., :channels]
         elif layout.has_score:  # A joint without a confidence is taken to be certain.
             poses = np.concatenate([poses, poses.any(axis=-1, keepdims=True)], axis=-1)
         return keep_main(poses, entities, layout.has_score)
