@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -15,52 +16,37 @@ OURS = ("bfloat16", "float32")
 TUNED = ("bfloat16", "bfloat16+channels_last", "bfloat16+compile", "bfloat16+channels_last+compile")
 TASKS = ("train", "evaluate", "latency")
 _TOLERANCE = 1e-3
-_SPAWN = multiprocessing.get_context("spawn")
 
 Job = tuple[str, str, str]  # Size, library and form.
 Results = dict[Job, dict[str, float]]
 
 
-def measure(job: Job, tasks: tuple[str, ...], gpu: bool, compiled: Any, turn: Any) -> dict:
-    """Runs in a process of its own. Times only when all have compiled, and no other is timing."""
+def measure(job: Job, tasks: tuple[str, ...], gpu: bool) -> dict[str, float]:
     size, library, form = job
-    try:
-        problem = Problem.of(size, batch=32 if gpu else 4)
-        contender: Contender = (Ours if library == "jax" else Torch)(problem, form)
+    problem = Problem.of(size, batch=32 if gpu else 4)
+    contender: Contender = (Ours if library == "jax" else Torch)(problem, form)
+    result: dict[str, float] = {}
+    for task in tasks:
         start = time.perf_counter()
-        calls = {"train": contender.compile("train")}
-        result = {"compile": time.perf_counter() - start}
-        if gpu:
-            calls |= {task: contender.compile(task) for task in tasks[1:]}
-    finally:
-        compiled.wait()
-    with turn:
-        for task in tasks:
-            call = calls.get(task) or contender.compile(task)
-            result[task] = seconds(call, contender, task == "latency", 0.2 if gpu else 1)
-            result.setdefault("gigabytes", contender.peak_bytes() / 1e9)
-        side = 8192 if gpu else 2048
-        result["peak_gflops"] = (
-            2e-9 * side**3 / seconds(contender.product(side), contender, False, 0.03)
-        )
-    print(*job, {key: round(value, 5) for key, value in result.items()}, file=sys.stderr)
+        call = contender.compile(task)
+        result.setdefault("compile", time.perf_counter() - start)
+        result[task] = seconds(call, contender, each_waits=task == "latency", budget=0.5)
+        result.setdefault("gigabytes", contender.peak_bytes() / 1e9)
+    side = 8192 if gpu else 2048
+    product = seconds(contender.product(side), contender, each_waits=False, budget=0.05)
+    result["peak_gflops"] = 2e-9 * side**3 / product
+    print(*job, {key: round(value, 4) for key, value in result.items()}, file=sys.stderr)
     return result
 
 
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a process of its own, with the device to itself: autotuning suffers from company."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def measure_all(jobs: list[Job], tasks: tuple[str, ...], gpu: bool) -> Results:
-    """A GPU's host has cores to compile side by side. On a CPU each job has the machine."""
-    results: Results = {}
-    with _SPAWN.Manager() as manager:
-        for group in [jobs] if gpu else [[job] for job in jobs]:
-            shared = manager.Barrier(len(group)), manager.Lock()
-            with _processes(len(group)) as pool:
-                futures = {job: pool.submit(measure, job, tasks, gpu, *shared) for job in group}
-            results |= {job: future.result() for job, future in futures.items()}
-    return results
-
-
-def _processes(count: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(count, _SPAWN, max_tasks_per_child=1)
+    return {job: alone(measure, job, tasks, gpu) for job in jobs}
 
 
 def jobs_of(size: str, tuned: tuple[str, ...]) -> list[Job]:
@@ -117,11 +103,9 @@ def main() -> None:
     )
     flags = parser.parse_args()
     sizes, tasks = (["ntu"], TASKS[:1]) if flags.quick else (list(SIZES), TASKS)
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 
-    with _processes(min(len(sizes), os.cpu_count() or 1)) as pool:
-        facts = dict(zip(sizes, pool.map(compare, sizes), strict=True))
+    facts = {size: alone(compare, size) for size in sizes}
     for size, fact in facts.items():
         print(
             f"{size}: {fact['gflop']:.1f} GFLOP a clip; logits differ by {fact['logit_error']:.0e}"

@@ -31,6 +31,8 @@ def assert_exports_match(run, folder):
         assert settings["preprocessing"]["frames"] == poses.shape[1]
     subprocess.run([sys.executable, "-c", _RUN_BOTH], cwd=folder, check=True)
     expected = model.logits(poses)
+    # Logits after a few steps can be in the thousands, where float32 has no fourth decimal.
+    tolerance = 1e-4 * max(1, np.abs(expected).max() / 10)
     for name in ("onnx1", "onnx7", "stablehlo1", "stablehlo7"):
         logits = np.load(folder / f"{name}.npy")
-        np.testing.assert_allclose(logits, expected[: int(name[-1])], rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(logits, expected[: int(name[-1])], rtol=0, atol=tolerance)

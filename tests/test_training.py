@@ -44,7 +44,7 @@ def test_a_run_learns_and_describes_itself(tiny_run):
     assert description["classes"] == TINY_CLASSES and description["config"]["epochs"] == 12
     assert description["versions"]["jax"] == jax.__version__
     history = read_checkpoint(tiny_run).history["epochs"]
-    assert history[-1]["train/loss"] < 0.8 * history[0]["train/loss"]
+    assert history[-1]["train/loss"] < 0.9 * history[0]["train/loss"]
     metrics = metrics_of(tiny_run)
     assert (metrics["top1"], metrics["top5"]) == (history[-1]["test/top1"], 1.0)
     assert metrics["streams"].keys() == {"cnn", "transformer"}

@@ -1,9 +1,13 @@
 """Settings for a whole process, which the commands make and the library leaves to its caller."""
 
 import ctypes
+import importlib.util
+import logging
 import os
 import platform
+import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -18,13 +22,15 @@ def start() -> None:
     """Call this before JAX's first operation."""
     keep_freed_memory()
     _cache_compilations()
+    _quieten_orbax()
     if "THCT_COORDINATOR" in os.environ:
         _join_hosts(os.environ["THCT_COORDINATOR"])
 
 
 def keep_freed_memory() -> None:
     """XLA allocates its scratch anew for each CPU step, and glibc would fault in every page."""
-    if platform.libc_ver()[0] != "glibc":
+    # An accelerator has an allocator of its own.
+    if platform.libc_ver()[0] != "glibc" or importlib.util.find_spec("jax_plugins"):
         return
     libc = ctypes.CDLL(None)
     for setting, value in [(_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)]:
@@ -42,6 +48,17 @@ def _cache_compilations() -> None:
         jax.config.update("jax_compilation_cache_dir", str(caches / "thct_jax"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _quieten_orbax() -> None:
+    """After a failed read or write, which we report, it prints a traceback for every array."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+    def show(report: Any) -> None:
+        if str(report.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(report)
+
+    sys.unraisablehook = show
 
 
 def _join_hosts(coordinator: str) -> None:

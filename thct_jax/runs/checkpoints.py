@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
@@ -51,9 +50,10 @@ class CheckpointWriter:
     def save(self, checkpoint: Checkpoint) -> None:
         trees = {"variables": checkpoint.variables, "optimizer": checkpoint.optimizer}
         trees = {name: tree for name, tree in trees.items() if tree}
+        history = {"history": checkpoint.history}
         notes = {
-            "history": checkpoint.history,
-            "checksums": {name: _checksum(tree) for name, tree in trees.items()},
+            **history,
+            "checksums": {name: _checksum(tree) for name, tree in (trees | history).items()},
         }
         items = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
         with self._reporting_failure():
@@ -101,20 +101,25 @@ def _read_step(folder: Path, with_optimizer: bool) -> Checkpoint:
     # The handlers only read: unlike a manager, they leave a read-only or busy folder alone.
     notes = ocp.JsonCheckpointHandler().restore(folder / "notes")
 
-    def read(name: str) -> dict[str, Any]:
-        tree = ocp.PyTreeCheckpointHandler().restore(folder / name)
+    def checked(name: str, tree: dict[str, Any]) -> dict[str, Any]:
         if _checksum(tree) != notes["checksums"][name]:
             raise ValueError(f"the checksum of its {name} differs")
         return tree
 
+    def read(name: str) -> dict[str, Any]:
+        return checked(name, ocp.PyTreeCheckpointHandler().restore(folder / name))
+
     optimizer = read("optimizer") if with_optimizer else {}
-    return Checkpoint(int(folder.name), read("variables"), optimizer, notes["history"])
+    history = checked("history", notes["history"])
+    return Checkpoint(int(folder.name), read("variables"), optimizer, history)
 
 
-def _checksum(tree: dict[str, Any]) -> int:
-    checksum = 0
-    for array in jax.tree.leaves(tree):
-        checksum = zlib.crc32(np.asarray(array).tobytes(), checksum)
+def _checksum(tree: Any, checksum: int = 0) -> int:
+    """Of the names and values in nested dicts and lists."""
+    if not isinstance(tree, dict | list):
+        return zlib.crc32(np.asarray(tree).tobytes(), checksum)
+    for name, branch in sorted(tree.items()) if isinstance(tree, dict) else enumerate(tree):
+        checksum = _checksum(branch, zlib.crc32(str(name).encode(), checksum))
     return checksum
 
 
