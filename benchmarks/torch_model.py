@@ -110,7 +110,8 @@ class CNNStream(nn.Module):
         self.residual_1x7 = _conv2d(2 * width, 2 * width, 1, 7)
         self.residual_7x1 = _conv2d(2 * width, 2 * width, 7, 1)
         self.dropout = nn.Dropout(settings["dropout"])
-        self.hidden = nn.Linear(math.ceil(frames / 8) * (width // 16) * 2 * width, 4 * width)
+        flat = math.ceil(frames / 8) * (width // 16) * 2 * width
+        self.hidden = nn.Sequential(nn.Linear(flat, 4 * width), nn.BatchNorm1d(4 * width))
         self.classifier = nn.Linear(4 * width, classes)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ def get_config() -> ConfigDict:
     config.model.fusion_weight = 0.3
     config.model.initial_gain = 0.3
     config.model.cnn.width = 32
+    config.model.cnn.hidden_norm = False
     transformer = config.model.transformer
     transformer.input_norm = True
     transformer.whole_bodies = True

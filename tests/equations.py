@@ -114,4 +114,4 @@ def cnn_stream(x, weights):
     x = np.concatenate([branch(x, weights["positions"]), branch(motion, weights["motion"])], -1)
     y = act(conv_norm(x, weights["residual_1x7"], 1, 2))
     x = pool(act(conv_norm(y, weights["residual_7x1"], 1, 2) + x))
-    return dense(act(dense(x.reshape(len(x), -1), weights["hidden"])), weights["classifier"])
+    return dense(act(conv_norm(x.reshape(len(x), -1), weights["hidden"])), weights["classifier"])

@@ -18,7 +18,7 @@ from thct_jax.model.transformer import TransformerStream
 from thct_jax.runs.run import build_model
 
 WINDOW = (4, 2, 2)
-SHAPE = (3, 14, 3, 9, 2)  # No axis is a multiple of the window, and the 40 tokens take two tiles.
+SHAPE = (8, 14, 3, 9, 2)  # No axis is a multiple of the window, and the 40 tokens take two tiles.
 MODEL = THCTNet(
     num_classes=5,
     transformer=TransformerStream(window=WINDOW, embedding_width=6, widths=(6, 8)),

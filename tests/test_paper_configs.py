@@ -10,6 +10,7 @@ from tests.exported import assert_exports_match
 from tests.tiny import metrics_of, thct
 from thct_jax.config import PACKAGED
 from thct_jax.data.prepare import prepare
+from thct_jax.runs.checkpoints import read_checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +52,12 @@ def test_assembly101(tmp_path):
     first = submitted(runs, "preds.json", tmp_path)["results"]["0"]
     assert {task: len(first[task]) for task in first} == {"action": 1380, "verb": 24, "object": 90}
     assert sum(first["verb"]) == pytest.approx(1)
+
+
+def test_the_cnn_stream_is_stable_at_the_papers_rate(tmp_path):
+    made_up.write_ntu(tmp_path / "raw")
+    prepare("ntu", [tmp_path / "raw"], "made_up")
+    keys = ["data.name=made_up", "batch_size=8", "epochs=12", "model.streams=cnn"]
+    thct("--config=ntu_xsub", f"--workdir={tmp_path}", *(f"--config.{key}" for key in keys))
+    losses = [row["train/loss"] for row in read_checkpoint(tmp_path).history["epochs"]]
+    assert max(losses) < 2 * losses[0] and losses[-1] < losses[0]

@@ -57,7 +57,7 @@ def default_config() -> ConfigDict:
                     "attention_dropout": 0.0,
                     "dropout": 0.0,
                 },
-                "cnn": {"width": 64, "dropout": 0.5},
+                "cnn": {"width": 64, "hidden_norm": True, "dropout": 0.5},
             },
             "loss": {"smoothing": 0.1, "temperature": 1.0},
             "optimizer": {"name": "sgd", "weight_decay": 4e-4},

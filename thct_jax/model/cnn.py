@@ -40,6 +40,7 @@ class CNNStream(nn.Module):
     """[N, T, M, V, C] to logits [N, classes]."""
 
     width: int = 64  # Of each branch's output. The other widths follow from it.
+    hidden_norm: bool = True  # Without it, SGD diverges at the paper's rate.
     dropout: float = 0.5
 
     @nn.compact
@@ -58,5 +59,8 @@ class CNNStream(nn.Module):
         x = pool(activate(y + x, dtype)).reshape(clips, -1).astype(jnp.float32)
 
         x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(x)
-        x = activate(nn.Dense(4 * self.width, name="hidden")(x), jnp.float32)
-        return nn.Dense(classes, name="classifier")(x)
+        if self.hidden_norm:
+            x = NormedConv(4 * self.width, name="hidden")(x, train=train)
+        else:
+            x = nn.Dense(4 * self.width, name="hidden")(x)
+        return nn.Dense(classes, name="classifier")(activate(x, jnp.float32))
