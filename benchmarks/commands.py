@@ -29,7 +29,8 @@ def thct(*arguments: object) -> float:
     """Runs a command, and returns its seconds."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "thct_jax.main", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
+    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        sys.exit(result.stderr)
     return time.perf_counter() - start
 
 
