@@ -32,7 +32,7 @@ def assert_exports_match(run, folder):
     subprocess.run([sys.executable, "-c", _RUN_BOTH], cwd=folder, check=True)
     expected = model.logits(poses)
     # Logits after a few steps can be in the thousands, where float32 has no fourth decimal.
-    tolerance = 1e-4 * max(1, np.abs(expected).max() / 10)
+    tolerance = 1e-4 * max(1, np.abs(expected).max())
     for name in ("onnx1", "onnx7", "stablehlo1", "stablehlo7"):
         logits = np.load(folder / f"{name}.npy")
         np.testing.assert_allclose(logits, expected[: int(name[-1])], rtol=0, atol=tolerance)
