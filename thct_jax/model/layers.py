@@ -1,5 +1,6 @@
 """The layer that both streams are built from: a convolution and its batch norm."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -19,25 +20,21 @@ _EPSILON = 1e-5
 conv_init = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def activate(x: Array, dtype: DTypeLike) -> Array:
-    """Leaky ReLU, stored as `dtype`."""
-    return _leaky_relu(x.astype(dtype))
+    """Leaky ReLU of float32, stored as `dtype`."""
+    return jnp.maximum(x, _SLOPE * x).astype(dtype)
 
 
-@jax.custom_jvp
-def _leaky_relu(x: Array) -> Array:
-    return jnp.maximum(x, _SLOPE * x)
-
-
-@_leaky_relu.defjvp
-def _leaky_relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+@activate.defjvp
+def _activate_jvp(dtype: DTypeLike, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     # The output has the input's sign, and the next layer keeps it anyway.
-    y = _leaky_relu(*primals)
-    return y, jnp.where(y > 0, tangents[0], _SLOPE * tangents[0])
+    y = activate(*primals, dtype)
+    return y, (tangents[0] * jnp.where(y > 0, 1, _SLOPE)).astype(dtype)
 
 
 class NormedConv(nn.Module):
-    """`convolve(x, kernel)`, a bias and batch norm.
+    """`convolve(x, kernel)`, a bias and batch norm, as float32 for `activate` to round once.
 
     The statistics are those of the global batch, on any number of devices.
     """
@@ -61,7 +58,7 @@ class NormedConv(nn.Module):
         y = convolve(x, kernel)
         if not train:
             gain = scale * jax.lax.rsqrt(running_variance.value + _EPSILON)
-            return (y * gain + (offset + (bias - running_mean.value) * gain)).astype(y.dtype)
+            return y * gain + (offset + (bias - running_mean.value) * gain)
         normed, mean, variance = _normalise(y, scale, offset)
         if not self.is_initializing():
             unbiased = variance * (_count(y) / max(_count(y) - 1, 1))
@@ -82,7 +79,7 @@ def _normalise_forward(y: Array, scale: Array, offset: Array) -> tuple[tuple, tu
     inverse_deviation = jax.lax.rsqrt(variance + _EPSILON)
     gain = scale * inverse_deviation
     normed = y * gain + (offset - mean * gain)
-    return (normed.astype(y.dtype), mean, variance), (y, mean, inverse_deviation, gain)
+    return (normed, mean, variance), (y, mean, inverse_deviation, gain)
 
 
 def _normalise_backward(saved: tuple, grads: tuple) -> tuple[Array, Array, Array]:

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.lax import optimization_barrier
 from jax.typing import ArrayLike, DTypeLike
 
@@ -32,26 +32,29 @@ def product(spec: str, a: ArrayLike, b: ArrayLike, dtype: DTypeLike) -> Array:
 
     Each letter of `spec` must stand in at least two of its three terms.
     """
-    return _product(spec, jnp.asarray(a, dtype), jnp.asarray(b, dtype))
+    multiply = _product if tuned_for_cpu() else jnp.einsum
+    return multiply(spec, jnp.asarray(a, dtype), jnp.asarray(b, dtype))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _product(spec: str, a: Array, b: Array) -> Array:
-    return _contract(spec, a, b)
+    left, right, out = _terms(spec)
+    return _narrow(*_contract(a, left, b, right, out), out, a.dtype)
 
 
 def _forward(spec: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
-    return _contract(spec, a, b), (a, b)
+    return _product(spec, a, b), (a, b)
 
 
 def _backward(spec: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     # JAX's own rule would multiply a float32 gradient, at float32's speed.
     a, b = saved
     left, right, out = _terms(spec)
-    grad_a = _contract(f"{out},{right}->{left}", grad, b)
-    grad_b = _contract(f"{left},{out}->{right}", a, grad)
+    grad_a, axes_a = _contract(grad, out, b, right, left)
+    grad_b, axes_b = _contract(a, left, grad, out, right)
     # Or XLA leaves all weights' gradients for last, and keeps their operands until then.
-    return optimization_barrier((grad_a, grad_b)) if tuned_for_cpu() else (grad_a, grad_b)
+    grad_a, grad_b = optimization_barrier((grad_a, grad_b))
+    return _narrow(grad_a, axes_a, left, a.dtype), _narrow(grad_b, axes_b, right, b.dtype)
 
 
 _product.defvjp(_forward, _backward)
@@ -61,14 +64,12 @@ def _terms(spec: str) -> list[str]:
     return spec.replace("->", ",").split(",")
 
 
-def _contract(spec: str, a: Array, b: Array) -> Array:
-    if not tuned_for_cpu():
-        return jnp.einsum(spec, a, b)
+def _contract(a: Array, left: str, b: Array, right: str, out: str) -> tuple[Array, str]:
+    """The float32 product, and its axes: those of `out`, in the order that is cheapest."""
     # XLA's fast CPU kernels take only [batch, rows, summed] on the left, and write float32.
-    left, right, out = _terms(spec)
     sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
 
-    def size(axes: Sequence[str]) -> int:
+    def size(axes: str) -> int:
         return math.prod(sizes[axis] for axis in axes)
 
     def strided_copying(first: str) -> int:
@@ -77,17 +78,13 @@ def _contract(spec: str, a: Array, b: Array) -> Array:
 
     if strided_copying(right) < strided_copying(left):
         a, b, left, right = b, a, right, left
-    batch = [axis for axis in out if axis in left and axis in right]
-    rows = [axis for axis in left if axis not in right]
-    columns = [axis for axis in right if axis not in left]
-    summed = [axis for axis in max(left, right, key=size) if axis not in out]
+    batch = "".join(axis for axis in out if axis in left and axis in right)
+    rows = "".join(axis for axis in left if axis not in right)
+    columns = "".join(axis for axis in right if axis not in left)
+    summed = "".join(axis for axis in max(left, right, key=size) if axis not in out)
 
-    def matrices(x: Array, axes: str, *groups: list[str]) -> Array:
-        order = [axes.index(axis) for group in groups for axis in group]
-        if order != sorted(order):
-            # The barriers keep arithmetic out of the copy, where it would not be vectorised.
-            x = optimization_barrier(optimization_barrier(x).transpose(order))
-        return x.reshape([size(group) for group in groups])
+    def matrices(x: Array, axes: str, *groups: str) -> Array:
+        return _rearrange(x, axes, "".join(groups)).reshape([size(group) for group in groups])
 
     a = matrices(a, left, batch, rows, summed)
     if right[-1] in summed:
@@ -96,5 +93,25 @@ def _contract(spec: str, a: Array, b: Array) -> Array:
         b, plain = matrices(b, right, batch, summed, columns), "bmk,bkn->bmn"
     result = optimization_barrier(jnp.einsum(plain, a, b, preferred_element_type=jnp.float32))
     axes = batch + rows + columns
-    result = result.reshape([sizes[axis] for axis in axes]).astype(a.dtype)
-    return optimization_barrier(result.transpose([axes.index(axis) for axis in out]))
+    return result.reshape([sizes[axis] for axis in axes]), axes
+
+
+def _narrow(x: Array, axes: str, out: str, dtype: DTypeLike) -> Array:
+    return _rearrange(x.astype(dtype), axes, out)
+
+
+def _rearrange(x: Array, axes: str, wanted: str) -> Array:
+    """Transposes in one pass over memory, or in none where no value has to move."""
+    sizes = dict(zip(axes, x.shape, strict=True))
+    before, after = ("".join(a for a in order if sizes[a] > 1) for order in (axes, wanted))
+    if before != after:
+        x = x.reshape([sizes[axis] for axis in before])
+        if before[-1] != after[-1]:  # Arithmetic within a strided copy would not be vectorised.
+            x = _write_out(x)
+        x = _write_out(x.transpose([before.index(axis) for axis in after]))
+    return x.reshape([sizes[axis] for axis in wanted])
+
+
+def _write_out(x: Array) -> Array:
+    # Left to choose the layout, XLA would put the copy off and make it a second pass.
+    return optimization_barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))

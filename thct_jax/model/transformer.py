@@ -89,7 +89,7 @@ class Block(nn.Module):
         maps = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(maps)
         attend = functools.partial(mix_then_over_tokens, maps)
 
-        shortcut = conv("shortcut")(x) if widens else x
+        shortcut = conv("shortcut")(x).astype(dtype) if widens else x
         y = activate(conv("projection", self.token_kernel, self.heads)(x, attend) + shortcut, dtype)
         y = activate(conv("feed_forward")(y) + shortcut, dtype)
         shortcut = conv("temporal_shortcut")(y) if widens else y
