@@ -20,7 +20,7 @@ def test_resampling_is_linear_with_half_frame_centres(seed):
     poses = walkers(length, seed=seed)
     positions = (np.arange(frames) + 0.5) * length / frames - 0.5
     expected = np.apply_along_axis(lambda y: np.interp(positions, np.arange(length), y), 0, poses)
-    np.testing.assert_allclose(resample(poses, frames), expected, rtol=1e-5)
+    np.testing.assert_allclose(resample([poses[:1], poses], frames)[1], expected, rtol=1e-5)
 
 
 def test_whole_clips_lose_a_fortieth_at_each_end():

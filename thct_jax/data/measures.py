@@ -49,12 +49,13 @@ def seen_joints(poses: np.ndarray) -> np.ndarray:
 
 def body_sizes(points: np.ndarray) -> np.ndarray:
     """[N, T, M, V, C] to [N]: the root mean square distance of joints from their body's centre."""
-    seen = seen_joints(points)
-    count = np.maximum(seen.sum(axis=3), 1).astype(np.float32)
-    centres = np.einsum("ntmvc->ntmc", points) / count[..., None]
-    offsets = (points - centres[:, :, :, None]) * seen[..., None]
-    squares = np.einsum("ntmvc,ntmvc->n", offsets, offsets)
-    return np.sqrt(squares / np.maximum(seen.sum((1, 2, 3)), 1)).astype(np.float32)
+    seen = seen_joints(points).astype(np.float32)
+    count = np.einsum("ntmv->ntm", seen)
+    offsets = np.moveaxis(points, -1, 0).astype(np.float32, order="C")
+    offsets -= (np.einsum("cntmv->cntm", offsets) / np.maximum(count, 1))[..., None]
+    offsets *= seen
+    squares = np.einsum("cntmv,cntmv->n", offsets, offsets)
+    return np.sqrt(squares / np.maximum(count.sum((1, 2)), 1))
 
 
 def movement(points: np.ndarray, lag: int) -> np.ndarray:

@@ -23,26 +23,28 @@ class Preprocessing:
 
     def of_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """The same, keeping every frame."""
-        batch = np.stack([resample(crop, self.frames) for crop in crops])
+        batch = resample(crops, self.frames)
         if self.normalise:
-            seen = seen_joints(batch)[..., None]
-            points = batch[..., : self.coordinates]
-            count = np.maximum(seen.sum((1, 2, 3)), 1)
-            centres = np.einsum("ntmvc->nc", points, dtype=np.float64) / count
-            sizes = body_sizes(points)
-            points -= centres[:, None, None, None].astype(np.float32)
-            points *= seen / np.where(sizes > 0, sizes, 1)[:, None, None, None, None]
+            seen, points = seen_joints(batch), batch[..., : self.coordinates]
+            count, sizes = np.maximum(seen.sum((1, 2, 3)), 1), body_sizes(points)
+            weights = seen / np.where(sizes > 0, sizes, 1)[:, None, None, None]
+            for values in np.moveaxis(points, -1, 0):  # NumPy is slow over so short an axis.
+                centres = values.sum((1, 2, 3), dtype=np.float64) / count
+                values[:] = (values - centres[:, None, None, None].astype(np.float32)) * weights
         return batch
 
 
-def resample(poses: np.ndarray, frames: int) -> np.ndarray:
+def resample(clips: Sequence[np.ndarray], frames: int) -> np.ndarray:
     """Linear, with half-frame centres. A joint absent on one side follows the nearer frame."""
-    length = len(poses)
-    position = np.maximum((np.arange(frames) + 0.5) * length / frames - 0.5, 0)
-    index = position.astype(int)
-    before, after = poses[index], poses[np.minimum(index + 1, length - 1)]
-    weight = (position - index).astype(np.float32)[:, None, None, None]
-    if not (before.all() and after.all()):
-        both = seen_joints(before) & seen_joints(after)
-        weight = np.where(both[..., None], weight, weight >= 0.5)
-    return before + weight * (after - before)
+    lengths = np.array([[len(clip)] for clip in clips])
+    positions = np.maximum((np.arange(frames) + 0.5) * lengths / frames - 0.5, 0)
+    earlier = positions.astype(int)
+    sides = np.stack([earlier, earlier + 1], axis=1)
+    pairs = np.array([c.take(rows, 0, mode="clip") for c, rows in zip(clips, sides, strict=True)])
+    weights = (positions - earlier).astype(np.float32)[..., None, None, None]
+    if (pairs == 0).any():
+        weights = np.where(seen_joints(pairs).all(axis=1)[..., None], weights, weights >= 0.5)
+    blend = np.subtract(pairs[:, 1], pairs[:, 0], dtype=np.float32)
+    blend *= weights
+    blend += pairs[:, 0]
+    return blend

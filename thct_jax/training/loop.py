@@ -61,7 +61,9 @@ def _fit(run: Run, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Any]]:
 
     state = devices.replicate(state, mesh)
     batches, rows = _load_batches(run, dataset), devices.local_rows(config.batch_size)
-    feed = prefetch(lambda step: devices.shard(batches.at(step, rows), mesh), range(first, last))
+    # On a CPU, threads would take cores from the step, which runs in the background anyway.
+    ahead: Any = map if jax.default_backend() == "cpu" else prefetch
+    feed = ahead(lambda step: devices.shard(batches.at(step, rows), mesh), range(first, last))
     with (
         Interrupts(config.checkpoint_every_seconds) as interrupts,
         CheckpointWriter(run.folder, first) as checkpoints,
