@@ -14,4 +14,5 @@ def get_config() -> ConfigDict:
     config.data.name = "assembly101"
     config.data.protocol = "action"
     config.augment.shuffle_entities = False
+    config.model.facing = False  # Hands have no steady up.
     return config

@@ -10,10 +10,10 @@ from thct_jax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.epochs = 200
+    config.epochs = 600
     config.batch_size = 16
     config.precision = "float32"  # At these widths bfloat16 is no faster.
-    config.eval_every_epochs = 25
+    config.eval_every_epochs = 50
     config.data.frames = 16
     config.data.normalise = True
 
@@ -22,15 +22,15 @@ def get_config() -> ConfigDict:
     config.augment.distortion = 0.15
     config.augment.stray_joints = 0.1
 
+    config.model.facing = True
     config.model.transformer_inputs = ("bone", "motion")
-    config.model.fusion_weight = 0.3
     config.model.initial_gain = 0.3
-    config.model.cnn.width = 32
+    config.model.cnn.width = 16
     config.model.cnn.hidden_norm = False
     transformer = config.model.transformer
     transformer.input_norm = True
     transformer.whole_bodies = True
-    transformer.joint_dropout = 0.4
+    transformer.joint_dropout = 0.3
     transformer.window = (16, 1, 1)
     transformer.widths = (64, 64)
     transformer.heads = 2

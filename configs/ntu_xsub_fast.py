@@ -12,6 +12,7 @@ def get_config() -> ConfigDict:
     config = custom.get_config()
     config.epochs = 110
     config.batch_size = 64
+    config.eval_every_epochs = 10
     config.precision = "auto"
     config.data.name = "ntu"
     config.data.protocol = "mutual26_xsub"

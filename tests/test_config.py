@@ -62,6 +62,12 @@ def test_configs_folds_and_seeds_get_their_own_folders():
     assert len({folder(**changes) for changes in changed}) == len(changed)
 
 
+def test_a_run_of_release_0_1_is_found_in_its_folder():
+    config = load_config("ntu_xsub")
+    config.seed = 1
+    assert default_workdir("ntu_xsub", config).name == "ntu_xsub-cd40d249"
+
+
 def test_the_schedules():
     steps = Schedule(110, **load_config("ntu_xsub").schedule)
     rates = [steps(epoch) for epoch in (0, 0.9, 1, 4, 34.9, 35, 60, 109)]

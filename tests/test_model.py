@@ -117,15 +117,21 @@ def test_flops_are_counted_as_for_ista_net():
     assert forward_flops(model, (120, 2, 25, 3)) == pytest.approx(76.4e9, rel=0.002)
 
 
-def test_derived_inputs_leave_absent_joints_and_confidences_alone():
-    x = np.zeros((1, 2, 2, 2, 3), np.float32)
-    x[0, 0, 0] = [[1, 2, 0.5], [4, 6, 0.7]]
-    x[0, 1, 0, 0] = [2, 2, 0.9]
-    derived = derive_inputs(x, ("bone", "motion"), ((0, 0), (0, 0)), has_score=True)
-    expected = np.zeros((1, 2, 2, 2, 5), np.float32)
-    expected[0, 0, 0] = [[0, 0, 1, 0, 0.5], [3, 4, 0, 0, 0.7]]
-    expected[0, 1, 0, 0, 4] = 0.9
-    np.testing.assert_array_equal(derived, expected)
+def test_derived_inputs_leave_absent_joints_alone():
+    x = np.zeros((1, 2, 2, 2, 2), np.float32)
+    x[0, 0, 0] = [[1, 2], [4, 6]]
+    x[0, 1, 0, 0] = [2, 2]
+    expected = np.zeros((1, 2, 2, 2, 4), np.float32)
+    expected[0, 0, 0] = [[0, 0, 1, 0], [3, 4, 0, 0]]
+    np.testing.assert_array_equal(derive_inputs(x, ("bone", "motion"), ((0, 0),) * 2), expected)
+
+
+def test_a_confidence_is_passed_on_as_it_is():
+    x = np.random.default_rng(0).random((1, 3, 2, 4, 3), np.float32)
+    seen = []
+    model = THCTNet(2, None, lambda x, *_, train: seen.append(x), has_score=True, facing=True)
+    model.init(jax.random.key(0), x)
+    np.testing.assert_array_equal(seen[0][..., 2:], x[..., 2:])
 
 
 @pytest.mark.parametrize("size", SIZES)

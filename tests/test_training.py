@@ -169,7 +169,7 @@ def test_imported_weights_start_a_transformer_stream_on_other_joints(tiny_run, t
     run.config.init_from = str(source.folder)
     override(run.config, inherited_keys(run.config, tmp_path / "new"))
     assert run.config.model.transformer.strided_windows
-    assert not run.config.model.transformer.whole_bodies
+    assert not (run.config.model.transformer.whole_bodies or run.config.model.facing)
 
     poses = np.zeros((1, *run.input_shape))
     fresh = jax.eval_shape(run.model("float32").init, jax.random.key(0), poses)

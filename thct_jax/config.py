@@ -37,6 +37,7 @@ def default_config() -> ConfigDict:
             },
             "model": {
                 "streams": ("transformer", "cnn"),
+                "facing": False,
                 "inputs": ("joint",),
                 "transformer_inputs": (),
                 "fusion_weight": 0.5,

@@ -15,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 _OPSET = 18
 _ONE_TO_ONE = {
     **{name: name.capitalize() for name in ("add", "sub", "mul", "div", "max", "neg", "abs")},
-    **{name: name.capitalize() for name in ("sign", "tanh")},
+    **{name: name.capitalize() for name in ("sign", "sqrt", "tanh")},
 }
 _CALLS = ("jit", "custom_jvp_call", "custom_vjp_call")
 

@@ -1,5 +1,6 @@
 """What the streams see of a clip: its joints, and vectors derived from them."""
 
+import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -12,24 +13,31 @@ def motion(x: Array) -> Array:
     return _next_frames(x) - x
 
 
-def derive_inputs(
-    x: Array, inputs: Sequence[str], parents: Sequence[Sequence[int]], has_score: bool
-) -> Array:
-    """[N, T, M, V, C] to the same with the channels of each of `inputs`, then the confidence.
+def derive_inputs(points: Array, inputs: Sequence[str], parents: Sequence[Sequence[int]]) -> Array:
+    """Coordinates [N, T, M, V, C] to the same with C channels for each of `inputs`.
 
     A vector to or from an absent joint is zero.
     """
-    points, score = jnp.split(x, [x.shape[-1] - has_score], axis=-1)
 
     def vector(start: Array, end: Array) -> Array:
-        return (end - start) * _present(start) * _present(end)
+        return (end - start) * present(start) * present(end)
 
     derive = {
         "joint": lambda: points,
         "bone": lambda: vector(_parent_joints(points, parents), points),
         "motion": lambda: vector(points, _next_frames(points)),
     }
-    return jnp.concatenate([derive[name]() for name in inputs] + [score], axis=-1)
+    return jnp.concatenate([derive[name]() for name in inputs], axis=-1)
+
+
+def present(points: Array) -> Array:
+    """[..., C] to [..., 1]: 1 for a joint that was seen, else 0."""
+    return jnp.sign(sum_channels(jnp.abs(points)))
+
+
+def sum_channels(x: Array) -> Array:
+    """[..., C] to [..., 1]. On a CPU, many times faster than `sum` over so short an axis."""
+    return functools.reduce(jnp.add, jnp.split(x, x.shape[-1], axis=-1))
 
 
 def _next_frames(x: Array) -> Array:
@@ -44,7 +52,3 @@ def _parent_joints(x: Array, parents: Sequence[Sequence[int]]) -> Array:
         raise ValueError(f"Bones need the parents of {entities} x {joints} joints.")
     stacked = (np.array(parents) + joints * np.arange(entities)[:, None]).ravel()
     return x.reshape(clips, frames, -1, channels).take(stacked, 2, mode="clip").reshape(x.shape)
-
-
-def _present(points: Array) -> Array:
-    return jnp.sign(jnp.abs(points).max(axis=-1, keepdims=True))

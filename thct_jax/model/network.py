@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from thct_jax.model.cnn import CNNStream
+from thct_jax.model.facing import Facing
 from thct_jax.model.inputs import derive_inputs
 from thct_jax.model.transformer import TransformerStream
 
@@ -30,18 +31,24 @@ class THCTNet(nn.Module):
     parents: Sequence[Sequence[int]] = ()  # [M][V], for bones.
     has_score: bool = False  # The last channel is a confidence.
     dtype: DTypeLike = jnp.float32
+    facing: bool = False  # Turns each body to face its partner.
 
+    @nn.compact
     def __call__(self, x: Array, *, train: bool = False) -> dict[str, Array]:
+        points, score = jnp.split(x.astype(jnp.float32), [x.shape[-1] - self.has_score], axis=-1)
+        headings = []
+        if self.facing and x.shape[2] > 1:
+            # One stream learns where each body faced, for classes that differ only in that.
+            points, *headings = Facing(name="axes")(points, train=train)
         streams = {
-            "transformer": (self.transformer, (*self.inputs, *self.transformer_inputs)),
-            "cnn": (self.cnn, self.inputs),
+            "transformer": (self.transformer, (*self.inputs, *self.transformer_inputs), headings),
+            "cnn": (self.cnn, self.inputs, []),
         }
         logits = {}
-        for name, (stream, inputs) in streams.items():
+        for name, (stream, inputs, more) in streams.items():
             if stream is not None:
-                features = derive_inputs(
-                    x.astype(jnp.float32), inputs, self.parents, self.has_score
-                )
+                derived = derive_inputs(points, inputs, self.parents)
+                features = jnp.concatenate([derived, *more, score], axis=-1)
                 logits[name] = stream(features, self.num_classes, self.dtype, train=train)
         if len(logits) == 1:
             (fused,) = logits.values()

@@ -93,6 +93,7 @@ def build_model(settings: ConfigDict, classes: int, layout: Layout, precision: s
         transformer=TransformerStream(**settings.transformer) if "transformer" in streams else None,
         cnn=CNNStream(**settings.cnn) if "cnn" in streams else None,
         fusion_weight=settings.fusion_weight,
+        facing=settings.facing,
         inputs=settings.inputs,
         transformer_inputs=settings.transformer_inputs,
         parents=tuple(skeleton.parents for skeleton in layout.skeletons),

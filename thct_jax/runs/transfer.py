@@ -16,7 +16,8 @@ def inherited_keys(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     # A run that has begun no longer needs its source.
     begun = (workdir / DESCRIPTION).exists()
     source = Run.open(workdir if begun else Path(config.init_from)).config
-    prefixes = ("data.frames", "model.inputs", *(f"model.{s}" for s in source.model.streams))
+    streams = (f"model.{stream}" for stream in source.model.streams)
+    prefixes = ("data.frames", "model.facing", "model.inputs", *streams)
     return {
         key: value
         for key, value in flatten(source).items()
@@ -29,10 +30,11 @@ def transfer(run: Run, variables: dict[str, Any]) -> tuple[dict[str, Any], list[
     source = Run.open(Path(run.config.init_from))
     offered = flatten_dict(read_checkpoint(source.folder).variables)
     arrays, reset = flatten_dict(variables), {}
+    new_streams = {*run.config.model.streams} - {*source.config.model.streams}
     for path, fresh in arrays.items():
         _, stream, *layer, leaf = path
         other_classes = "classifier" in layer and source.classes != run.classes
-        if stream not in source.config.model.streams:
+        if stream in new_streams:
             reset[stream] = True
         elif other_classes or path not in offered or offered[path].shape != fresh.shape:
             reset["/".join([stream, *layer, leaf])] = True

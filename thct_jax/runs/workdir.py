@@ -16,6 +16,8 @@ from thct_jax.runs.run import DESCRIPTION, Run
 
 # These may change when a run goes on.
 _FREE_KEYS = ("epochs", "eval_every_epochs", "checkpoint_every_seconds")
+# Keys that 0.1 lacked stay out of a digest at these values, so that its runs keep their folders.
+_UNDIGESTED = {("model.facing", False)}
 
 
 def default_workdir(config_name: str, config: ConfigDict) -> Path:
@@ -23,6 +25,7 @@ def default_workdir(config_name: str, config: ConfigDict) -> Path:
     name = Path(config_name).stem
     values = _binding_values(config)
     if not (PACKAGED / f"{name}.py").is_file() or values != _binding_values(load_config(name)):
+        values = dict(values.items() - _UNDIGESTED)
         digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
         name = f"{name}-{digest[:8]}"
     return Path("runs", name)
