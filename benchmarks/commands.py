@@ -16,7 +16,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import thct_jax
 from benchmarks import made_up
-from benchmarks.contenders import Ours, Problem, seconds
+from benchmarks.contenders import Ours, Problem, rounds
 from benchmarks.recordings import join_clips, score_timeline
 from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
@@ -60,7 +60,8 @@ def time_training(folder: Path, *flags: str) -> None:
     labels = np.zeros(len(poses), np.int32)
     problem = Problem(run.config, len(run.classes), run.layout, poses.astype(np.float32), labels)
     ours = Ours(problem, run.config.precision)
-    bare = seconds(ours.compile("train"), ours, each_waits=False, budget=6)
+    # The mean, as for the run: the best round would credit the bare step with a quiet moment.
+    bare = np.mean(rounds(ours.compile("train"), ours, each_waits=False, budget=8))
     print(
         f"{' '.join(flags)}: {1e3 * in_run:.1f} ms a step against {1e3 * bare:.1f} ms bare "
         f"({bare / in_run:.0%}); a second run's first step is done after "

@@ -248,10 +248,10 @@ def forward_flops(model: Any, input_shape: tuple[int, ...]) -> int:
         return count(jax.make_jaxpr(model.apply)(variables, poses).jaxpr)
 
 
-def seconds(
+def rounds(
     call: Callable[[], Any], contender: Contender, each_waits: bool, budget: float
-) -> float:
-    """The time of one call, after a warm-up: the best of three rounds of about `budget` seconds."""
+) -> list[float]:
+    """The seconds of one call, after a warm-up, in three rounds of about `budget` seconds."""
 
     def run(count: int) -> float:
         start = time.perf_counter()
@@ -264,7 +264,7 @@ def seconds(
 
     run(1)
     count = max(int(budget / (first := run(1))), 1)
-    return min(first if count == 1 else run(count), run(count), run(count))
+    return [first if count == 1 else run(count), run(count), run(count)]
 
 
 def _peak_resident_bytes() -> int:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from benchmarks.contenders import SIZES, Contender, Ours, Problem, Torch, compare, seconds
+from benchmarks.contenders import SIZES, Contender, Ours, Problem, Torch, compare, rounds
 
 OURS = ("bfloat16", "float32")
 TUNED = ("bfloat16", "bfloat16+channels_last", "bfloat16+compile", "bfloat16+channels_last+compile")
@@ -30,10 +30,10 @@ def measure(job: Job, tasks: tuple[str, ...], gpu: bool) -> dict[str, float]:
         start = time.perf_counter()
         call = contender.compile(task)
         result.setdefault("compile", time.perf_counter() - start)
-        result[task] = seconds(call, contender, each_waits=task == "latency", budget=0.5)
+        result[task] = min(rounds(call, contender, each_waits=task == "latency", budget=0.5))
         result.setdefault("gigabytes", contender.peak_bytes() / 1e9)
     side = 8192 if gpu else 2048
-    product = seconds(contender.product(side), contender, each_waits=False, budget=0.05)
+    product = min(rounds(contender.product(side), contender, each_waits=False, budget=0.05))
     result["peak_gflops"] = 2e-9 * side**3 / product
     print(*job, {key: round(value, 4) for key, value in result.items()}, file=sys.stderr)
     return result

@@ -20,6 +20,8 @@ def train_and_restore(dataset, configs, folder):
     prepare(dataset, [folder / "raw"])
     for config in configs:
         run, short = folder / config, ["--config.batch_size=4", "--config.epochs=1"]
+        if config != configs[0]:  # These differ only in their data, and compile for a minute.
+            short.append("--config.model.streams=cnn")
         out, _ = thct(f"--config={PACKAGED / config}.py", f"--workdir={run}", *short, devices=4)
         trained = metrics_of(run)
         assert not trained["complete_data"] and trained["caveats"][0] in out

@@ -11,6 +11,7 @@ from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 
 pytestmark = pytest.mark.slow
+SHORT = "--config.epochs=120"  # A fifth of the recipe's, for time.
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def sbu(real_data):
 
 
 def test_one_fold_and_its_timeline(sbu, tmp_path):
-    thct("train", "--config=sbu_fast", f"--workdir={tmp_path}")
+    thct("train", "--config=sbu_fast", SHORT, f"--workdir={tmp_path}")
     assert metrics_of(tmp_path)["top1"] >= 0.92 and metrics_of(tmp_path)["num_clips"] == 55
 
     test = sbu.splits["test"]
@@ -59,9 +60,9 @@ def prepare_as(write, sbu, folder):
 
 
 @pytest.mark.parametrize(("write", "least"), [(as_arrays, 0.93), (as_openpose, 0.88)])
-def test_users_files_with_the_untouched_config(sbu, tmp_path, write, least):
+def test_users_files_need_no_settings_of_their_own(sbu, tmp_path, write, least):
     name, run = prepare_as(write, sbu, tmp_path).name, tmp_path / "run"
-    thct("train", "--config=custom", f"--config.data.name={name}", f"--workdir={run}")
+    thct("train", "--config=custom", SHORT, f"--config.data.name={name}", f"--workdir={run}")
     assert metrics_of(run)["top1"] >= least
 
 
