@@ -17,7 +17,6 @@ VARIANTS: dict[str, dict] = {
     "Without distortion and stray joints": {"augment.distortion": 0, "augment.stray_joints": 0},
     "In bfloat16": {"precision": "bfloat16"},
     "Without bones and motion": _ALONE | {"model.transformer_inputs": ()},
-    "Without joint dropout": _ALONE | {"model.transformer.joint_dropout": 0},
     "Contiguous windows of 4 frames": _WINDOWS,
     "Strided windows of 4 frames": _WINDOWS | {"model.transformer.strided_windows": True},
 }
