@@ -43,7 +43,8 @@ def resample(clips: Sequence[np.ndarray], frames: int) -> np.ndarray:
     pairs = np.array([c.take(rows, 0, mode="clip") for c, rows in zip(clips, sides, strict=True)])
     weights = (positions - earlier).astype(np.float32)[..., None, None, None]
     if (pairs == 0).any():
-        weights = np.where(seen_joints(pairs).all(axis=1)[..., None], weights, weights >= 0.5)
+        seen = seen_joints(pairs)[..., None]
+        weights = np.where(seen[:, 0] & seen[:, 1], weights, weights >= 0.5)
     blend = np.subtract(pairs[:, 1], pairs[:, 0], dtype=np.float32)
     blend *= weights
     blend += pairs[:, 0]

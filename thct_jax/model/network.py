@@ -36,7 +36,7 @@ class THCTNet(nn.Module):
     @nn.compact
     def __call__(self, x: Array, *, train: bool = False) -> dict[str, Array]:
         points, score = jnp.split(x.astype(jnp.float32), [x.shape[-1] - self.has_score], axis=-1)
-        headings = []
+        headings: list[Array] = []
         if self.facing and x.shape[2] > 1:
             # One stream learns where each body faced, for classes that differ only in that.
             points, *headings = Facing(name="axes")(points, train=train)

@@ -113,5 +113,8 @@ def _rearrange(x: Array, axes: str, wanted: str) -> Array:
 
 
 def _write_out(x: Array) -> Array:
-    # Left to choose the layout, XLA would put the copy off and make it a second pass.
-    return optimization_barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
+    # Left to choose the layout, XLA would put the copy off and make it a second pass. But
+    # on several devices, some releases gather the whole array to constrain it.
+    if jax.device_count() == 1:
+        x = with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+    return optimization_barrier(x)
