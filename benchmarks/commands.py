@@ -1,6 +1,7 @@
 """Times what users wait for: `python -m benchmarks.commands SBU_FOLDER`.
 
-Training against the bare step, the start of a second run, prediction, and the timeline.
+The memory of a full batch, training against the bare step, the start of a second run, prediction,
+and the timeline.
 """
 
 import argparse
@@ -18,8 +19,10 @@ import thct_jax
 from benchmarks import made_up
 from benchmarks.contenders import Ours, Problem, rounds
 from benchmarks.recordings import join_clips, score_timeline
+from benchmarks.speed import alone
 from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
+from thct_jax.devices import fastest_precision
 from thct_jax.runs.run import Run
 
 _HOUR = 108_000  # Frames, at 30 a second.
@@ -91,6 +94,14 @@ def time_prediction(run: Path, file: Path) -> None:
     print(f"timeline: {thct('predict', run, hour, '--timeline'):.1f} s for an hour without gaps")
 
 
+def measure_full_batch() -> None:
+    ours = Ours(Problem.of("ntu", batch=32), fastest_precision())
+    step = ours.compile("train")
+    for _ in range(2):  # The second shows whether the first one's memory is used again.
+        ours.wait(step())
+    print(f"The paper's NTU step at batch 32 peaks at {ours.peak_bytes() / 1e9:.1f} GB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sbu", type=Path, help="the raw SBU clips")
@@ -99,13 +110,14 @@ def main() -> None:
         folder = Path(name)
         os.environ |= {"TFDS_DATA_DIR": name, "XDG_CACHE_HOME": name}
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        alone(measure_full_batch)
         prepare("sbu", [sbu])
         time_training(folder / "fast", "--config=sbu_fast")
         time_prediction(folder / "fast", min(sbu.rglob("skeleton_pos.txt")))
         made_up.write_ntu(folder / "raw")
         prepare("ntu", [folder / "raw"])
         time_training(
-            folder / "ntu", "--config=ntu_xsub", "--config.batch_size=4", "--config.epochs=9"
+            folder / "ntu", "--config=ntu_xsub", "--config.batch_size=4", "--config.epochs=6"
         )
 
 
