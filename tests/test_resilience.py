@@ -1,5 +1,6 @@
 """Kills, signals, full disks and damaged checkpoints."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -87,21 +88,19 @@ def test_a_damaged_checkpoint_is_reported_and_the_one_before_is_used(stopped, un
     assert_same_training(run, unbroken)
 
 
-def test_no_damage_to_a_checkpoint_goes_unnoticed(tiny_run, tmp_path):
+def test_no_damage_to_a_checkpoint_goes_unnoticed(tiny_run, tmp_path, capsys):
     run = shutil.copytree(tiny_run, tmp_path / "run")
-    rng, noticed = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
     for path in [path for path in sorted(run.glob("checkpoints/48/**/*")) if path.is_file()]:
         whole = path.read_bytes()
         flipped = bytearray(whole or b"0")
         flipped[rng.integers(len(flipped))] ^= 1
         path.write_bytes(flipped)
-        try:
+        with contextlib.suppress(UserError):  # Unless a slow machine left an earlier checkpoint.
             if read_checkpoint(run, with_optimizer=True).step == 48:
                 assert_same_training(run, tiny_run)
-        except UserError as error:
-            noticed += "damaged" in str(error)
         path.write_bytes(whole)
-    assert noticed
+    assert "checkpoints/48 is damaged" in capsys.readouterr().err
 
 
 def test_a_failed_save_keeps_the_last_good_checkpoint(stopped, unbroken, tmp_path):
