@@ -201,8 +201,8 @@ def compare(size: str) -> dict[str, Any]:
     from benchmarks.torch_model import THCTNet
     from thct_jax.devices import fastest_precision
     from thct_jax.model.backends import compile_forward
+    from thct_jax.model.building import build_model
     from thct_jax.model.flops import forward_flops
-    from thct_jax.runs.run import build_model
 
     problem, rng = Problem.of(size, batch=2), np.random.default_rng(0)
     ours = build_model(problem.config.model, problem.classes, problem.layout, "float32")

@@ -4,8 +4,8 @@ import pytest
 from scipy.stats import special_ortho_group
 
 from tests.tiny import tiny_config
+from thct_jax.model.building import build_model
 from thct_jax.model.facing import Facing
-from thct_jax.runs.run import build_model
 from thct_jax.skeletons import SBU, Layout
 
 

@@ -11,12 +11,12 @@ from tests import equations
 from thct_jax import THCTNet
 from thct_jax.config import load_config
 from thct_jax.model.backends import compile_forward, fastest_form
+from thct_jax.model.building import build_model
 from thct_jax.model.cnn import CNNStream
 from thct_jax.model.cpu.fourier import factorise
 from thct_jax.model.flops import forward_flops
 from thct_jax.model.inputs import derive_inputs
 from thct_jax.model.transformer import TransformerStream
-from thct_jax.runs.run import build_model
 
 WINDOW = (4, 2, 2)
 SHAPE = (8, 14, 3, 9, 2)  # No axis is a multiple of the window, and the 40 tokens take two tiles.

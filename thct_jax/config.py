@@ -26,7 +26,14 @@ def default_config() -> ConfigDict:
             "init_from": "",
             "eval_every_epochs": 10,
             "checkpoint_every_seconds": 30.0,
-            "data": {"name": "", "protocol": "", "fold": 0, "frames": 120, "normalise": False},
+            "data": {
+                "name": "",
+                "protocol": "",
+                "fold": 0,
+                "frames": 120,
+                "average_frames": False,
+                "normalise": False,
+            },
             "augment": {
                 "min_crop": 0.5,
                 "min_crop_frames": 64,

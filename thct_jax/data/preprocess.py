@@ -22,6 +22,7 @@ class Preprocessing:
     entities: int | None = None
     has_score: bool | None = None
     fill_gaps: bool = False  # Interpolate the bodies that a detector missed.
+    average_frames: bool = False  # Of a long clip, so that resampling skips none.
 
     def __call__(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Raw clips [any T, any M, V, C] to [N, frames, M, V, C], as `predict` treats arrays."""
@@ -36,7 +37,9 @@ class Preprocessing:
     def without_gaps(self, poses: np.ndarray) -> np.ndarray:
         """A whole clip as it is before any crop."""
         poses = drop_empty_frames(poses)
-        return fill_gaps(poses) if self.fill_gaps else poses
+        poses = fill_gaps(poses) if self.fill_gaps else poses
+        # Resampling reads two frames for each that it makes.
+        return average_frames(poses, 2 * self.frames) if self.average_frames else poses
 
     def of_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """The same, keeping every frame."""
@@ -59,6 +62,16 @@ class Preprocessing:
         has_score = channels > self.coordinates if self.has_score is None else self.has_score
         skeletons = (Skeleton("", tuple(range(joints))),) * (self.entities or entities)
         return conform(clip, Layout(skeletons, self.coordinates, has_score)).poses
+
+
+def average_frames(poses: np.ndarray, most: int) -> np.ndarray:
+    """Shortens [T, M, V, C] to at most `most` frames, each the mean of a run of seen joints."""
+    group = -(-len(poses) // most)
+    if group == 1:
+        return poses
+    starts = np.arange(0, len(poses), group)
+    counts = np.add.reduceat(seen_joints(poses).astype(np.float32), starts)
+    return np.add.reduceat(poses, starts) / np.maximum(counts, 1)[..., None]
 
 
 def resample(clips: Sequence[np.ndarray], frames: int) -> np.ndarray:

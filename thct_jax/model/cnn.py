@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from thct_jax.model.inputs import motion
-from thct_jax.model.layers import ConvNorm, Dense
+from thct_jax.model.layers import ConvNorm, Dense, classify
 from thct_jax.model.operations import Operations, leaky_relu
 
 
@@ -71,4 +71,4 @@ class CNNStream(nn.Module):
             x = ConvNorm((x.shape[-1], 2 * width), ops, train, name="hidden").pointwise(x)
         else:
             x = Dense(2 * width, name="hidden")(x)
-        return Dense(classes, name="classifier")(leaky_relu(x, jnp.float32))
+        return classify(self, leaky_relu(x, jnp.float32), classes)

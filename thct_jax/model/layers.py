@@ -16,6 +16,12 @@ conv_init = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 Dense = functools.partial(nn.Dense, precision="highest")
 
 
+def classify(stream: nn.Module, embedding: Array, classes: int) -> Array:
+    """A stream's last layer, whose input [N, D] is kept for `apply_with_embedding`."""
+    stream.sow("intermediates", "features", embedding)
+    return Dense(classes, name="classifier")(embedding)
+
+
 class ConvNorm(nn.Module):
     """A convolution's `kernel`, and the bias and batch `norm` that follow it.
 

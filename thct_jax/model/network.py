@@ -1,8 +1,10 @@
 """THCT-Net: the two streams and their fusion."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
@@ -14,6 +16,7 @@ from thct_jax.model.operations import Operations
 from thct_jax.model.transformer import TransformerStream
 
 FUSED = "fused"
+EMBEDDING = "embedding"
 
 
 def fuse(logits: dict[str, Array], share: float) -> dict[str, Array]:
@@ -65,3 +68,13 @@ class THCTNet(nn.Module):
 
     def fused(self, x: Array) -> Array:
         return self(x)[FUSED]
+
+
+def apply_with_embedding(model: nn.Module, variables: dict[str, Any], x: Array) -> dict[str, Any]:
+    """The model's logits, and under EMBEDDING its streams' last features side by side, [N, D].
+
+    A per-frame model has no embedding.
+    """
+    logits, sown = model.apply(variables, x, mutable="intermediates")
+    features = jax.tree.leaves(sown)
+    return {**logits, EMBEDDING: jnp.concatenate(features, axis=-1)} if features else dict(logits)

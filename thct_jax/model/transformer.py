@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from thct_jax.model.layers import MOMENTUM, ConvNorm, Dense, conv_init
+from thct_jax.model.layers import MOMENTUM, ConvNorm, classify, conv_init
 from thct_jax.model.operations import Operations
 
 
@@ -141,4 +141,4 @@ class TransformerStream(nn.Module):
             )(x, train=train)
         x = x.mean((1, 2, 3), dtype=jnp.float32)
         x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(x)
-        return Dense(classes, name="classifier")(x)
+        return classify(self, x, classes)

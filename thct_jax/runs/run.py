@@ -4,6 +4,7 @@ import dataclasses
 import importlib.metadata
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
@@ -13,12 +14,11 @@ from thct_jax.data.preprocess import Preprocessing
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
 from thct_jax.files import write_json
-from thct_jax.model.cnn import CNNStream
-from thct_jax.model.network import THCTNet
-from thct_jax.model.per_frame import FrameCNNStream, FrameTransformerStream, Network, PerFrameNet
-from thct_jax.model.transformer import TransformerStream
 from thct_jax.runs.seen import SeenClips
 from thct_jax.skeletons import Layout
+
+if TYPE_CHECKING:
+    from thct_jax.model.per_frame import Network
 
 FORMAT_VERSION = 2
 DESCRIPTION = "run.json"
@@ -49,12 +49,16 @@ class Run:
             data.frames,
             layout.coordinates,
             data.normalise,
+            margin=0.0 if data.average_frames else Preprocessing.margin,
             entities=len(layout.skeletons),
             has_score=layout.has_score,
             fill_gaps=self.fill_gaps,
+            average_frames=data.average_frames,
         )
 
-    def model(self, precision: str) -> Network:
+    def model(self, precision: str) -> "Network":
+        from thct_jax.model.building import build_model  # Reading a run does not wait for Flax.
+
         return build_model(self.config.model, len(self.classes), self.layout, precision)
 
     def seen_clips(self, data_dir: str | None) -> SeenClips:
@@ -115,34 +119,3 @@ class Run:
             f"{folder} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade thct-jax."
         )
-
-
-def build_model(settings: ConfigDict, classes: int, layout: Layout, precision: str) -> Network:
-    """The module that a config's `model` section describes."""
-    streams, parents = settings.streams, tuple(skeleton.parents for skeleton in layout.skeletons)
-    if settings.per_frame:
-        own = settings.transformer
-        transformer = FrameTransformerStream(own.embedding_width, own.heads, own.dropout)
-        cnn = FrameCNNStream(settings.cnn.width, settings.cnn.dropout)
-        return PerFrameNet(
-            num_classes=classes,
-            transformer=transformer if "transformer" in streams else None,
-            cnn=cnn if "cnn" in streams else None,
-            fusion_weight=settings.fusion_weight,
-            parents=parents,
-            has_score=layout.has_score,
-            feature_dropout=own.joint_dropout,
-            dtype=precision,
-        )
-    return THCTNet(
-        num_classes=classes,
-        transformer=TransformerStream(**settings.transformer) if "transformer" in streams else None,
-        cnn=CNNStream(**settings.cnn) if "cnn" in streams else None,
-        fusion_weight=settings.fusion_weight,
-        facing=settings.facing,
-        inputs=settings.inputs,
-        transformer_inputs=settings.transformer_inputs,
-        parents=parents,
-        has_score=layout.has_score,
-        dtype=precision,
-    )

@@ -15,10 +15,10 @@ from ml_collections import ConfigDict
 
 from thct_jax.data.augment import Augmentation
 from thct_jax.model.backends import fastest_form, jit_for
+from thct_jax.model.building import build_model
 from thct_jax.model.flops import forward_flops, initialise
 from thct_jax.model.network import FUSED
 from thct_jax.model.per_frame import Network
-from thct_jax.runs.run import build_model
 from thct_jax.skeletons import Layout
 from thct_jax.training.optimizer import make_optimizer
 
