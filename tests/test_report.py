@@ -5,8 +5,8 @@ import pytest
 
 from thct_jax.data.synthetic import generate_clip
 from thct_jax.evaluation.metrics import compute_metrics
-from thct_jax.evaluation.report import MAX_MISTAKES, MAX_PAIRS, write_report
 from thct_jax.evaluation.scores import Scores
+from thct_jax.reports.report import MAX_MISTAKES, MAX_PAIRS, write_report
 from thct_jax.skeletons import SBU, Layout
 
 CLIP = generate_clip("kick", np.random.default_rng(0))

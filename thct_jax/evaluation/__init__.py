@@ -1,1 +1,1 @@
-"""Scores to metrics, ensembles, submissions and the report."""
+"""Scores to metrics, ensembles and submissions."""

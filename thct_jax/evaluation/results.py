@@ -6,10 +6,10 @@ from typing import Any
 
 from thct_jax.data.records import Dataset, Split
 from thct_jax.evaluation.metrics import compute_metrics
-from thct_jax.evaluation.page import is_report
-from thct_jax.evaluation.report import write_report
 from thct_jax.evaluation.scores import Scores, is_scores_file
 from thct_jax.files import check_replaceable, is_ours, json_keys, write_json
+from thct_jax.reports.page import is_report
+from thct_jax.reports.report import write_report
 from thct_jax.runs.run import Run
 from thct_jax.runs.seen import SeenClips
 

@@ -17,10 +17,10 @@ from thct_jax.evaluation.results import (
     describe_evaluation,
     title_of,
 )
-from thct_jax.evaluation.timeline_report import write_timeline_report
 from thct_jax.files import write_json
 from thct_jax.model.backends import compile_forward
 from thct_jax.model.network import FUSED
+from thct_jax.reports.timeline_report import write_timeline_report
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import FrameLabeller
 from thct_jax.timeline.matching import Timeline, as_rows, measure_timelines

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from thct_jax.errors import UserError
-from thct_jax.evaluation.projection import ASPECT, entity_colour, project, visible_bones
 from thct_jax.files import MARK, atomic_write, check_replaceable
+from thct_jax.reports.projection import ASPECT, entity_colour, project, visible_bones
 from thct_jax.skeletons import Layout
 
 MAX_FRAMES = 200  # A longer clip is shown faster.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from thct_jax.evaluation import page
-from thct_jax.evaluation.markup import Markup, tag
+from thct_jax.reports import page
+from thct_jax.reports.markup import Markup, tag
 from thct_jax.timeline.matching import Timeline, count_matches
 
 MAX_RECORDINGS = 40

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from thct_jax.evaluation.markup import Markup, tag
-from thct_jax.evaluation.projection import ASPECT, entity_colour, project, visible_bones
+from thct_jax.reports.markup import Markup, tag
+from thct_jax.reports.projection import ASPECT, entity_colour, project, visible_bones
 from thct_jax.skeletons import Layout, Skeleton
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 326, 10, 180  # The plot within a chart of 340 by 216.

@@ -6,9 +6,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from thct_jax.evaluation.charts import line_chart
-from thct_jax.evaluation.markup import Markup, join, tag
 from thct_jax.files import atomic_write
+from thct_jax.reports.charts import line_chart
+from thct_jax.reports.markup import Markup, join, tag
 
 _HEAD = """<!doctype html>
 <html lang="en">

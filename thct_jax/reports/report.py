@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
-from thct_jax.evaluation.charts import animated_clip
-from thct_jax.evaluation.markup import Markup, tag
-from thct_jax.evaluation.metrics import log_softmax
-from thct_jax.evaluation.page import (
+from thct_jax.reports.charts import animated_clip
+from thct_jax.reports.markup import Markup, tag
+from thct_jax.reports.page import (
     bar,
     curves,
     headline,
@@ -20,12 +20,24 @@ from thct_jax.evaluation.page import (
     words,
     write_page,
 )
-from thct_jax.evaluation.scores import Scores
 from thct_jax.skeletons import Layout
 
 MAX_MATRIX_CLASSES = 40
 MAX_PAIRS = 25
 MAX_MISTAKES = 12
+
+
+class Scores(Protocol):
+    @property
+    def ids(self) -> list[str]: ...
+    @property
+    def labels(self) -> np.ndarray: ...
+    @property
+    def classes(self) -> list[str]: ...
+    @property
+    def logits(self) -> np.ndarray: ...
+    @property
+    def streams(self) -> dict[str, np.ndarray]: ...
 
 
 def write_report(
@@ -176,7 +188,7 @@ def _mistakes(
     wrong = np.flatnonzero(predicted != scores.labels)
     if not len(wrong):
         return section("mistakes", "Most confident mistakes", "Every clip got the right label.")
-    probabilities = np.exp(log_softmax(scores.logits[wrong].astype(np.float64)))
+    probabilities = softmax(scores.logits[wrong].astype(np.float64), axis=1)
     cards = []
     for index in np.argsort(-probabilities.max(axis=1), kind="stable")[:MAX_MISTAKES]:
         row = int(wrong[index])

@@ -1,0 +1,1 @@
+"""What people look at: the HTML reports, their charts, and animations."""
