@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from thct_jax.data.synthetic import CLASSES, generate_clip
 from thct_jax.errors import UserError
-from thct_jax.inference.animation import MAX_FRAMES, write_animation
+from thct_jax.reports.animation import MAX_FRAMES, write_animation
 from thct_jax.reports.projection import ASPECT, entity_colour, project, visible_bones
 from thct_jax.skeletons import H2O_HAND, H2O_OBJECT, SBU, Layout, Skeleton
 

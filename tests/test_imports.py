@@ -6,7 +6,7 @@ import thct_jax
 ROOT = Path(thct_jax.__file__).parent
 # Each imports only from itself and from those before it.
 ORDER = """errors files huge_pages progress skeletons clip config configs devices runtime
-tracking formats model
+tracking video formats model
 data tfds_builders runs timeline reports evaluation training inference commands main
 __init__""".split()  # noqa: SIM905
 

@@ -218,7 +218,9 @@ def test_json_csv_and_elan_hold_the_same_segments(model, tmp_path, capsys):
         (r["label"], float(r["start_seconds"]), float(r["end_seconds"])) for r in rows
     ] == expected
     elan = tmp_path / "take.eaf"
-    assert [(e.label, e.start, e.end) for e in list_elan(elan, [file], 2)] == expected
+    assert [
+        (e.label, e.start, e.end) for e in list_elan(elan, [file], thct_jax.read_clip)
+    ] == expected
 
     name = TINY_CLASSES[0]
     seconds = sum(end - start for label, start, end in expected if label == name)

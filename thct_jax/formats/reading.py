@@ -24,6 +24,8 @@ from thct_jax.formats.tools.mmaction import read_mmaction
 from thct_jax.formats.tools.trc import read_trc
 from thct_jax.formats.tools.ultralytics import is_ultralytics_frame, read_ultralytics
 
+Reader = Callable[[Path], Clip]  # `read_clip`, with its options chosen.
+
 # Where tools share a suffix: how to tell each one's content, and how to parse it.
 _JSON_KINDS = {
     "OpenPose's JSON": (openpose.is_frame, openpose.parse_frame),

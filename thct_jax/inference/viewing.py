@@ -12,7 +12,7 @@ from thct_jax.data.matching import check_joints, conform, with_skeleton
 from thct_jax.data.measures import seen_joints
 from thct_jax.errors import UserError
 from thct_jax.formats.reading import read_clip
-from thct_jax.inference.animation import check_destination, write_animation
+from thct_jax.reports.animation import check_destination, write_animation
 from thct_jax.skeletons import Layout, Skeleton, recognise_skeleton
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from thct_jax.errors import UserError
 from thct_jax.formats.labels.events import event_example, find_poses
 from thct_jax.formats.labels.example import Example
 from thct_jax.formats.labels.times import Seconds, parse_rate, parse_seconds
+from thct_jax.formats.reading import Reader
 from thct_jax.formats.text import NoHeaderError, Row, Table, read_bytes, read_table, read_top
 from thct_jax.progress import say
 
@@ -33,7 +34,7 @@ def is_boris(path: Path) -> bool:
         return False
 
 
-def list_boris(path: Path, clips: Sequence[Path], entities: int) -> list[Example]:
+def list_boris(path: Path, clips: Sequence[Path], read: Reader) -> list[Example]:
     """`clips` are the pose files in and below the export's folder."""
 
     @functools.cache
@@ -62,9 +63,7 @@ def list_boris(path: Path, clips: Sequence[Path], entities: int) -> list[Example
         fps = None if row["fps"] in ("", "NA") else parse_rate(row["fps"], f"{row.where}: FPS")
         poses = poses_of(row["media"], observation)
         examples.append(
-            event_example(
-                poses, path.parent, entities, row["behavior"], (start, stop), subject, fps
-            )
+            event_example(poses, path.parent, read, row["behavior"], (start, stop), subject, fps)
         )
     if instants:
         say(f"{path}: left out {instants:,} point events, which have no length.")

@@ -8,11 +8,12 @@ from xml.etree import ElementTree
 from thct_jax.formats.labels.events import event_example, find_poses
 from thct_jax.formats.labels.example import Example
 from thct_jax.formats.labels.times import Seconds
+from thct_jax.formats.reading import Reader
 from thct_jax.formats.text import damage_named, read_bytes
 from thct_jax.progress import say
 
 
-def list_elan(path: Path, clips: Sequence[Path], entities: int) -> list[Example]:
+def list_elan(path: Path, clips: Sequence[Path], read: Reader) -> list[Example]:
     """The annotations of every independent tier. An empty one takes its tier's name."""
     with damage_named(str(path), "an ELAN file"):
         document = ElementTree.fromstring(read_bytes(path))
@@ -38,4 +39,4 @@ def list_elan(path: Path, clips: Sequence[Path], entities: int) -> list[Example]
         say(f"{path}: left out the tiers that depend on others: {', '.join(dependent)}.")
     videos = [unquote(video.get("MEDIA_URL", "")) for video in media[:1]]
     poses = find_poses([path.name, *videos], clips, str(path))
-    return [event_example(poses, path.parent, entities, *event) for event in events]
+    return [event_example(poses, path.parent, read, *event) for event in events]

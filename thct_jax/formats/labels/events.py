@@ -8,7 +8,7 @@ from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import Example
 from thct_jax.formats.labels.spelling import tidy
 from thct_jax.formats.labels.times import Seconds
-from thct_jax.formats.reading import read_clip
+from thct_jax.formats.reading import Reader
 
 
 def find_poses(names: Iterable[str], clips: Sequence[Path], where: str) -> Path:
@@ -40,7 +40,7 @@ def _is_an_ending(rest: str) -> bool:
 def event_example(
     poses: Path,
     root: Path,
-    entities: int,
+    read: Reader,
     label: str,
     span: tuple[Seconds, Seconds],
     subject: str = "",
@@ -50,7 +50,7 @@ def event_example(
         id=f"{poses.relative_to(root).as_posix()}[{span[0]:g}s:{span[1]:g}s]",
         label=label,
         recording=str(poses.resolve()),
-        read=functools.partial(read_clip, poses, entities),
+        read=functools.partial(read, poses),
         splits={},
         subject=tidy(subject).casefold(),
         start=span[0],

@@ -8,7 +8,7 @@ from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, SPLIT_NAMES, Example
 from thct_jax.formats.labels.manifest import is_manifest
 from thct_jax.formats.labels.spelling import as_unicode, tidy
-from thct_jax.formats.reading import read_clip
+from thct_jax.formats.reading import Reader
 from thct_jax.formats.recordings import find_recordings
 from thct_jax.progress import say
 
@@ -26,7 +26,7 @@ def report_left_out(reasons: Mapping[Path, str]) -> None:
         say(as_unicode("\n".join(lines)))
 
 
-def list_folders(root: Path, clips: list[Path], entities: int) -> list[Example]:
+def list_folders(root: Path, clips: list[Path], read: Reader) -> list[Example]:
     """Labels `clips`, which lie in folders below `root`, by those folders."""
     places = {path: path.relative_to(root).parts for path in clips}
     splits = {path: SPLIT_NAMES.get(tidy(parts[0]).lower()) for path, parts in places.items()}
@@ -52,7 +52,7 @@ def list_folders(root: Path, clips: list[Path], entities: int) -> list[Example]:
                 id="/".join(parts),
                 label=parts[1] if split else parts[0],
                 recording=str(path.resolve()),
-                read=functools.partial(read_clip, path, entities),
+                read=functools.partial(read, path),
                 splits={DEFAULT_PROTOCOL: split} if split else {},
             )
         )

@@ -9,7 +9,7 @@ from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, SPLIT_NAMES, Example
 from thct_jax.formats.labels.spelling import tidy
 from thct_jax.formats.labels.times import Time, is_no_frame, parse_rate, parse_seconds
-from thct_jax.formats.reading import read_clip
+from thct_jax.formats.reading import Reader
 from thct_jax.formats.recordings import is_recording
 from thct_jax.formats.text import NoHeaderError, Row, read_bytes, read_table, read_top
 
@@ -60,7 +60,7 @@ def check_is_no_manifest(path: Path, clips: list[Path]) -> None:
         )
 
 
-def list_manifest(manifest: Path, entities: int, time_unit: str = "") -> list[Example]:
+def list_manifest(manifest: Path, read: Reader, time_unit: str = "") -> list[Example]:
     rows, time_unit = _read_rows(manifest, time_unit)
     filled = [name for name in ("split", "subject") if any(row[name] for row in rows)]
     examples: dict[tuple[str, Time, Time], Example] = {}
@@ -68,7 +68,7 @@ def list_manifest(manifest: Path, entities: int, time_unit: str = "") -> list[Ex
         for name in (*_REQUIRED, *filled):
             if not row[name]:
                 raise UserError(f"{row.where}: {name} is empty. Fill it in on every row.")
-        example = _example(row, manifest.parent, entities, time_unit)
+        example = _example(row, manifest.parent, read, time_unit)
         key = (example.recording, example.start, example.end)
         if examples.setdefault(key, example) is not example:
             raise UserError(f"{row.where}: lists {example.id} a second time. Remove one row.")
@@ -97,7 +97,7 @@ def _time(row: Row, column: str, unit: str) -> Time:
     return row.integer(column)
 
 
-def _example(row: Row, folder: Path, entities: int, time_unit: str) -> Example:
+def _example(row: Row, folder: Path, read: Reader, time_unit: str) -> Example:
     written = row["path"].replace("\\", "/")
     path = _find(folder, written, row.where)
     split = SPLIT_NAMES.get(row["split"].lower())
@@ -114,7 +114,7 @@ def _example(row: Row, folder: Path, entities: int, time_unit: str) -> Example:
         id=Path(written).as_posix() + cut,
         label=row["label"],
         recording=str(path.resolve()),
-        read=functools.partial(read_clip, path, entities),
+        read=functools.partial(read, path),
         splits={DEFAULT_PROTOCOL: split} if split else {},
         subject=tidy(row["subject"]).casefold(),
         start=start,

@@ -22,6 +22,7 @@ from thct_jax.formats.labels.manifest import (
 )
 from thct_jax.formats.labels.spelling import as_unicode, split_and_rest, tidy
 from thct_jax.formats.labels.stgcn import label_file_of, list_arrays
+from thct_jax.formats.reading import read_clip
 from thct_jax.formats.recordings import visible_entries
 from thct_jax.progress import say
 
@@ -41,6 +42,7 @@ def list_examples(
     listed: dict[Path, list[Example]] = {}
     unused: dict[Path, str] = {}
     used = set()
+    read = functools.partial(read_clip, entities=entities)
 
     @functools.cache
     def clips_beside(folder: Path) -> list[Path]:
@@ -51,17 +53,17 @@ def list_examples(
         unused |= others | dict.fromkeys(clips, "is in no class folder or list of clips")
         for source in sources:
             if source.is_dir():
-                listed[source] = list_folders(source, _in_folders(source, clips), entities)
+                listed[source] = list_folders(source, _in_folders(source, clips), read)
             elif label_file_of(source):
                 listed[source], arrays = list_arrays(source)
                 used.add(arrays)
             elif source.suffix.lower() in _PICKLES:
                 listed[source] = list_annotations(source, entities)
             elif _is_from_a_tool(source):
-                read = list_elan if source.suffix.lower() == _ELAN else list_boris
-                listed[source] = read(source, clips_beside(source.parent), entities)
+                list_events = list_elan if source.suffix.lower() == _ELAN else list_boris
+                listed[source] = list_events(source, clips_beside(source.parent), read)
             else:
-                listed[source] = list_manifest(source, entities, time_unit)
+                listed[source] = list_manifest(source, read, time_unit)
         if not all(listed[s] or _is_from_a_tool(s) for s in sources) or not any(
             map(listed.get, sources)
         ):
