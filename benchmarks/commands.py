@@ -25,11 +25,11 @@ from benchmarks import made_up
 from benchmarks.contenders import Ours, Problem
 from benchmarks.recordings import join_clips, score_timeline
 from benchmarks.timing import alone, process, time_call
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.devices import fastest_precision
 from thct_jax.evaluation.results import METRICS
 from thct_jax.runs.run import Run
+from thct_jax.tfds_builders.prepare import prepare
 
 _HOUR = 108_000  # Frames, at 30 a second.
 

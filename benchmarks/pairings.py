@@ -15,8 +15,8 @@ from typing import Any
 from benchmarks.downloads import write_shrec17_tuning
 from thct_jax import runtime
 from thct_jax.config import config_from_keys
-from thct_jax.data.prepare import prepare
 from thct_jax.runs.workdir import default_workdir
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training.loop import train
 
 _NARROW = {

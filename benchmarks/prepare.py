@@ -20,8 +20,8 @@ import numpy as np
 import psutil
 
 from benchmarks import made_up
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
+from thct_jax.tfds_builders.prepare import prepare
 
 NTU_FRAMES = 60  # With two people, 340 kB.
 ASSEMBLY101_COUNTS = {"train": 47_000, "validation": 15_699, "test_challenge": 21_900}

@@ -20,11 +20,11 @@ from benchmarks import downloads
 from benchmarks.commands import thct
 from benchmarks.forest import forest_timelines
 from thct_jax import runtime
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import Dataset, open_dataset
 from thct_jax.data.segments import segments_of
 from thct_jax.data.steps import at_stride
 from thct_jax.inference.predictor import Predictor
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.timeline.matching import Timeline, as_rows, measure_timelines
 
 _HOUR = 108_000  # Frames, at 30 a second.

@@ -19,8 +19,8 @@ import numpy as np
 import thct_jax
 from thct_jax import runtime
 from thct_jax.config import load_config, override
-from thct_jax.data.prepare import prepare
 from thct_jax.formats.benchmarks.sbu import read_sbu
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.tfds_builders.sbu.sbu_dataset_builder import FOLD_PAIRS
 from thct_jax.tracking.people import follow_people
 from thct_jax.tracking.tracker import Tracker

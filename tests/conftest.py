@@ -34,7 +34,7 @@ def _private_folders(tmp_path_factory):
 def tiny_raw(tmp_path_factory):
     """Three classes of synthetic clips, prepared as "tiny"."""
     from tests.tiny import write_tiny_clips
-    from thct_jax.data.prepare import prepare
+    from thct_jax.tfds_builders.prepare import prepare
 
     raw = write_tiny_clips(tmp_path_factory.mktemp("raw"))
     prepare("poses", [raw], "tiny", skeleton="sbu", synthetic=True)
@@ -73,7 +73,7 @@ def trained_run(tiny_raw, tmp_path_factory):
 def few_sbu_clips(tmp_path_factory):
     """Made-up SBU files, two for each fold, prepared as "few". Returns their folder."""
     from tests.prepared import write_few_sbu_clips
-    from thct_jax.data.prepare import prepare
+    from thct_jax.tfds_builders.prepare import prepare
 
     raw = write_few_sbu_clips(tmp_path_factory.mktemp("sbu"))
     prepare("sbu", [raw], "few")

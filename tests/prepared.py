@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
+from thct_jax.tfds_builders.prepare import prepare
 
 
 def prepared(dataset, folder, *raw, protocol=""):

@@ -15,7 +15,6 @@ from tests.test_golden import import_golden
 from tests.tiny import TINY, metrics_of, tiny_config, write_tiny_clips
 from thct_jax.commands.training import train as train_command
 from thct_jax.config import load_config
-from thct_jax.data.prepare import prepare
 from thct_jax.errors import UserError
 from thct_jax.evaluation import evaluate as evaluation
 from thct_jax.evaluation.evaluate import dataset_for, evaluate
@@ -25,6 +24,7 @@ from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.runs.workdir import default_workdir
 from thct_jax.skeletons import SBU, Layout
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training.loop import train
 
 

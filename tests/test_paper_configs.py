@@ -9,11 +9,11 @@ from benchmarks import made_up
 from tests.exported import assert_exports_match
 from tests.tiny import metrics_of, thct
 from thct_jax.config import load_config, override
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.evaluation.evaluate import evaluate
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training.loop import train
 
 pytestmark = pytest.mark.slow

@@ -22,10 +22,10 @@ from tests.pose_files import (
 )
 from thct_jax import skeletons
 from thct_jax.data.layouts import infer_skeleton
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
 from thct_jax.formats.labels.annotations import list_annotations
+from thct_jax.tfds_builders.prepare import prepare
 
 CASES = Path(__file__).parent / "cases"
 

@@ -15,11 +15,11 @@ import tensorflow_datasets as tfds
 from benchmarks import made_up
 from tests.prepared import damaged, prepared, reopened, sbu_files
 from thct_jax.data import writing
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
 from thct_jax.formats.archives import by_key, walk
 from thct_jax.formats.benchmarks.sbu import parse_sbu
+from thct_jax.tfds_builders.prepare import prepare
 
 ROOT = Path(__file__).parent.parent
 FILES = sbu_files()

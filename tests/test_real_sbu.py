@@ -8,8 +8,8 @@ from benchmarks.recordings import join_clips, score_timeline
 from tests.pose_files import write_csv, write_npy, write_openpose
 from tests.tiny import metrics_of, thct
 from thct_jax.config import load_config, override
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training.loop import train
 
 pytestmark = pytest.mark.slow

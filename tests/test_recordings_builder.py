@@ -5,9 +5,9 @@ import pytest
 
 from tests.pose_files import walkers
 from tests.prepared import saved_otherwise
-from thct_jax.data.prepare import prepare
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
+from thct_jax.tfds_builders.prepare import prepare
 
 TAKES = ("take1", "take10", "take2", "take3", "take4")
 EVENTS = [("hug", 2, 4), ("kick", 5, 6), ("hug", 61, 63)]  # In seconds, at 10 frames a second.

@@ -14,7 +14,6 @@ from tests.pose_files import write_alphapose
 from tests.tiny import TINY_CLASSES, assert_same_training, metrics_of, tiny_config
 from thct_jax.config import load_config, override
 from thct_jax.data.constructed import DEMO_FPS, generate_recording, write_demo_recordings
-from thct_jax.data.prepare import prepare
 from thct_jax.data.steps import at_stride
 from thct_jax.errors import UserError
 from thct_jax.evaluation.evaluate import evaluate
@@ -22,6 +21,7 @@ from thct_jax.formats.labels.elan import list_elan
 from thct_jax.inference.export import export
 from thct_jax.inference.labelling import print_timelines
 from thct_jax.inference.prediction import InputWarning
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.timeline.matching import as_rows, measure_timelines
 from thct_jax.training.crossval import crossval
 from thct_jax.training.loop import train

@@ -22,7 +22,6 @@ from tests.tiny import (
     write_tiny_clips,
 )
 from thct_jax.config import check_config, load_config, override
-from thct_jax.data.prepare import prepare
 from thct_jax.data.synthetic import CLASSES
 from thct_jax.errors import Stopped, UserError
 from thct_jax.evaluation.combine import ensemble
@@ -32,6 +31,7 @@ from thct_jax.runs.run import Run
 from thct_jax.runs.transfer import inherit, inherited_keys, transfer
 from thct_jax.runs.workdir import exclusive
 from thct_jax.skeletons import SBU, Layout
+from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training import crossval, loop
 from thct_jax.training.loop import train
 from thct_jax.training.step import Recipe, steps_per_call

@@ -19,15 +19,16 @@ from thct_jax.data.survey import Survey
 from thct_jax.data.writing import RecordWriter
 from thct_jax.errors import UserError
 from thct_jax.formats.bones import choose_skeleton
-from thct_jax.formats.detections import NobodyError
 from thct_jax.formats.labels.example import Example
+from thct_jax.formats.labels.reading import read_cuts
 from thct_jax.formats.labels.sources import WHAT_TO_GIVE, list_examples
-from thct_jax.formats.labels.times import UnitCheck, cut, parse_rate, with_rate
-from thct_jax.progress import Progress, say
+from thct_jax.formats.labels.spelling import some_of
+from thct_jax.formats.labels.times import parse_rate
+from thct_jax.progress import say
 from thct_jax.skeletons import Layout
 from thct_jax.skeletons.vocabulary import is_numbering
 from thct_jax.tfds_builders.base import PoseBuilder
-from thct_jax.tfds_builders.poses.splitting import make_protocols, some_of
+from thct_jax.tfds_builders.poses.splitting import make_protocols
 
 Clips = Iterable[tuple[Example, Clip]]
 
@@ -65,11 +66,7 @@ class Builder(PoseBuilder):
         self, raw: Sequence[Path], records: RecordWriter
     ) -> tuple[Layout, dict[str, Protocol]]:
         listed = self._list(raw)
-        cuts = (
-            (example, cut(recording, example.start, example.end))
-            for examples, recording in self._read_recordings(listed)
-            for example in examples
-        )
+        cuts = read_cuts(listed, self._fps, self._time_unit)
         with self._surveyed(cuts, len(listed)) as (layout, clips):
             kept, caveats = self._store(clips, layout, records, [e.id for e in listed])
         protocols = make_protocols(kept, caveats)
@@ -78,25 +75,6 @@ class Builder(PoseBuilder):
 
     def _list(self, raw: Sequence[Path]) -> list[Example]:
         return list_examples(raw, self._entities or 2, self._label_map, self._time_unit)
-
-    def _read_recordings(self, listed: list[Example]) -> Iterator[tuple[list[Example], Clip]]:
-        """Each recording that has somebody in it, parsed once for all its examples."""
-        by_recording: dict[str, list[Example]] = {}
-        for example in sorted(listed, key=lambda example: example.id):
-            by_recording.setdefault(example.recording, []).append(example)
-        units = UnitCheck()
-        with Progress("Reading", len(by_recording), "files") as progress:
-            for examples in by_recording.values():
-                try:
-                    recording = _with_its_rate(examples[0].read(), examples, self._fps)
-                except NobodyError:
-                    continue
-                finally:
-                    progress.advance()
-                units.add(recording, [(example.start, example.end) for example in examples])
-                yield examples, recording
-        if not self._time_unit:
-            units.finish()
 
     @contextlib.contextmanager
     def _surveyed(self, clips: Clips, count: int) -> Iterator[tuple[Layout, Clips]]:
@@ -153,14 +131,6 @@ class Builder(PoseBuilder):
 
 def say_classes(classes: Sequence[str], counts: Counter[str]) -> None:
     say("\n".join(["Classes:", *(f"  {name}: {counts[name]:,}" for name in classes)]))
-
-
-def _with_its_rate(recording: Clip, examples: list[Example], flag: float | None) -> Clip:
-    stated = {example.fps for example in examples if example.fps}
-    if len(stated) > 1:
-        raise UserError(f"{recording.source}: its rows differ in fps. Give all of them one rate.")
-    video = None if recording.fps else examples[0].video_fps
-    return with_rate(recording, next(iter(stated), flag or video))
 
 
 def _describe(layout: Layout, clips: list[Clip]) -> str:

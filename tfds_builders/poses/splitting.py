@@ -1,8 +1,7 @@
 """Divides a user's clips into the splits that they gave, or into seeded ones."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
@@ -10,6 +9,7 @@ from scipy.sparse import coo_array, csgraph
 from thct_jax.data.protocols import Members, Protocol
 from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example
+from thct_jax.formats.labels.spelling import natural_order, some_of
 
 _TEST_SHARE = 0.2
 _SEED = 0
@@ -36,18 +36,6 @@ def make_protocols(examples: Sequence[Example], caveats: list[str]) -> dict[str,
         }
         protocols[name] = Protocol(classes, [fold], caveats + weaknesses(splits, len(examples)))
     return protocols
-
-
-def some_of(names: Iterable[str]) -> str:
-    """The first few names, for a message."""
-    names = sorted(names)
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """Sorts "9" before "10"."""
-    parts = re.split("([0-9]{1,18})", name)
-    return [(int(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
 
 def _divide(examples: Sequence[Example], protocol: str | None) -> dict[str, list[Example]]:

@@ -1,7 +1,6 @@
 """A user's own long recordings, with the times at which things happen in them."""
 
 import dataclasses
-import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from thct_jax.clip import Clip
+from thct_jax.data.annotated import annotated_rows, at_rate, with_background_named
 from thct_jax.data.protocols import Protocol
-from thct_jax.data.segments import BACKGROUND, label_frames, segments_of
-from thct_jax.data.steps import at_stride, stride_between
+from thct_jax.data.segments import BACKGROUND
 from thct_jax.data.writing import RecordWriter
 from thct_jax.errors import UserError
-from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example
-from thct_jax.formats.labels.times import frame_range
+from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example, without_cut
+from thct_jax.formats.labels.reading import read_recordings
+from thct_jax.formats.labels.spelling import natural_order, some_of
 from thct_jax.skeletons import Layout
 from thct_jax.tfds_builders.poses import poses_dataset_builder as poses
-from thct_jax.tfds_builders.poses.splitting import natural_order, some_of
 from thct_jax.tfds_builders.recordings.splitting import make_protocols
 
 
@@ -34,29 +33,26 @@ class Builder(poses.Builder):
     def _read(
         self, raw: Sequence[Path], records: RecordWriter
     ) -> tuple[Layout, dict[str, Protocol]]:
-        listed = [_with_background_named(example) for example in self._list(raw)]
+        listed = [with_background_named(example) for example in self._list(raw)]
         classes = sorted({example.label for example in listed} - {BACKGROUND}, key=natural_order)
         if not classes or all(example.start is example.end is None for example in listed):
             raise UserError(f"{raw[0]} times no event. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}")
         classes.insert(0, BACKGROUND)
-        ids = {example.recording: _recording_id(example) for example in listed}
+        ids = {example.recording: without_cut(example.id) for example in listed}
         annotations: dict[str, list[Example]] = {}
         rows: dict[str, np.ndarray] = {}
         segments: dict[str, np.ndarray] = {}
 
         def recordings() -> Iterator[tuple[Example, Clip]]:
-            for examples, clip in self._read_recordings(listed):
+            for examples, clip in read_recordings(listed, self._fps, self._time_unit):
                 whole = dataclasses.replace(examples[0], id=ids[examples[0].recording], label="")
-                annotations[whole.id], rows[whole.id] = examples, _rows(examples, clip, classes)
+                annotations[whole.id] = examples
+                rows[whole.id] = annotated_rows(examples, clip, classes)
                 yield whole, clip
 
         def at_one_rate(clips: poses.Clips, fps: float | None) -> Iterator[tuple[Example, Clip]]:
             for whole, clip in clips:
-                labels = label_frames(rows[whole.id], len(clip.poses))
-                if (stride := stride_between(clip.fps, fps)) != 1:
-                    clip = dataclasses.replace(clip, poses=at_stride(clip.poses, stride))
-                    labels = labels[np.round(np.arange(len(clip.poses)) * stride).astype(int)]
-                segments[whole.id] = segments_of(labels)
+                clip, segments[whole.id] = at_rate(clip, rows[whole.id], fps)
                 yield whole, clip
 
         with self._surveyed(recordings(), len(ids)) as (layout, clips):
@@ -80,32 +76,6 @@ class Builder(poses.Builder):
                 )
             return dataclasses.replace(layout, fps=statistics.mode(sorted(rates)))
         return layout
-
-
-def _with_background_named(example: Example) -> Example:
-    is_background = example.label.casefold() == BACKGROUND
-    return dataclasses.replace(example, label=BACKGROUND) if is_background else example
-
-
-def _recording_id(example: Example) -> str:
-    return re.sub(r"\[[^\[\]]*:[^\[\]]*\]$", "", example.id)
-
-
-def _rows(examples: list[Example], clip: Clip, classes: list[str]) -> np.ndarray:
-    """Each annotation's start, end and class."""
-    rows, length = [], len(clip.poses)
-    for example in examples:
-        start, end = frame_range(clip, example.start, example.end)
-        # An estimator writes nothing before its first detection, or after its last.
-        overlaps = start < length and end > 0
-        if not (overlaps if clip.open_ended else start >= 0 and end <= length):
-            seconds = f" or {length / clip.fps:.1f} s" if clip.fps else ""
-            raise UserError(
-                f"{example.id} lies outside its recording, which has {length:,} frames{seconds}, "
-                f"from frame {clip.first_frame}. Check the times and the frame rate."
-            )
-        rows.append((max(start, 0), min(max(end, start + 1), length), classes.index(example.label)))
-    return np.array(rows)
 
 
 def _on_overlaps(rows: dict[str, np.ndarray]) -> list[str]:

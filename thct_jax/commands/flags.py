@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 Subparsers = argparse._SubParsersAction
 
@@ -19,3 +20,19 @@ def add_command(
         text = "where prepared data lives (default: TFDS_DATA_DIR or ~/tensorflow_datasets)"
         parser.add_argument("--data_dir", metavar="DIR", help=text)
     return parser
+
+
+def add_reading_options(parser: argparse._ActionsContainer) -> None:
+    """For the commands that read labelled raw files: prepare, train, crossval and eval."""
+    add = parser.add_argument
+    add("--skeleton", help="a known skeleton, such as coco17, or a file of bones")
+    add("--label_map", type=Path, metavar="FILE", help="the names of numbered classes")
+    add("--fps", type=float, help="the frame rate, where no fps column gives it")
+    add("--time_unit", choices=("frames", "seconds"), help="of a manifest's start and end")
+
+
+def add_layout_options(parser: argparse._ActionsContainer) -> None:
+    """For the commands that prepare raw files. Elsewhere the run decides these."""
+    add = parser.add_argument
+    add("--channels", help="xy, xyz, xys or xyzs, where s is a confidence")
+    add("--entities", type=int, help="how many people or hands to keep")

@@ -10,6 +10,7 @@ from typing import Any
 from thct_jax.formats.labels.spelling import as_unicode
 from thct_jax.inference.prediction import Prediction
 from thct_jax.progress import say
+from thct_jax.reports.spreadsheets import as_text
 from thct_jax.timeline.segment import Segment
 
 _WIDTHS = {"file": 40, "start": 8, "end": 8, "label": 24}
@@ -86,7 +87,7 @@ def _duration(total: dict[str, float]) -> str:
 def _print_row(row: dict[str, Any], form: str) -> None:
     cells = {column: _cell(value) for column, value in row.items()}
     if form == "csv":
-        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_as_text, cells.values()))
+        csv.writer(sys.stdout, lineterminator="\n").writerow(map(as_text, cells.values()))
     else:
         padded = (f"{cell:<{_WIDTHS.get(column, len(column))}}" for column, cell in cells.items())
         print("  ".join(padded).rstrip())
@@ -98,9 +99,3 @@ def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.3f}"
     return as_unicode(value) if isinstance(value, str) else value
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell

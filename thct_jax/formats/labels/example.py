@@ -1,6 +1,7 @@
 """A labelled clip as a folder tree, a manifest or an annotation file lists it."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 
 from thct_jax.clip import Clip
@@ -26,3 +27,8 @@ class Example:
     end: Time = None  # The first frame after the cut.
     fps: float | None = None  # As the user stated it.
     video_fps: float | None = None  # As an annotation tool saw it; the poses' own rate wins.
+
+
+def without_cut(clip_id: str) -> str:
+    """The id of the whole recording: monday.csv for monday.csv[120:180]."""
+    return re.sub(r"\[[^\[\]]*:[^\[\]]*\]$", "", clip_id)

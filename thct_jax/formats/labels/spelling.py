@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from thct_jax.formats.labels.example import SPLIT_NAMES
 
@@ -24,3 +25,15 @@ def split_and_rest(name: str) -> tuple[str | None, str]:
     found = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
     rest = "_".join(word for word in words if word not in SPLIT_NAMES)
     return found[0] if len(found) == 1 else None, rest
+
+
+def some_of(names: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    names = sorted(names)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """Sorts "9" before "10"."""
+    parts = re.split("([0-9]{1,18})", name)
+    return [(int(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
