@@ -81,14 +81,15 @@ class Ours:
     def compile(self, task: str) -> Callable[[], Any]:
         import jax
 
-        from thct_jax.inference.forward import compile_logits
+        from thct_jax.model.backends import compile_forward
         from thct_jax.training.step import compile_steps
 
         if task != "train":
             poses = jax.device_put(self._problem.poses[: 1 if task == "latency" else None])
-            logits = compile_logits(self._recipe.model, jax.device_get(self._state.variables))
-            self.wait(logits(poses))
-            return lambda: logits(poses)
+            forward = compile_forward(self._recipe.model, jax.default_backend())
+            variables = jax.device_put(jax.device_get(self._state.variables))
+            self.wait(forward(variables, poses)["fused"])
+            return lambda: forward(variables, poses)["fused"]
         inputs = jax.device_put(self._problem.repeated(self.steps_per_call))
         step = compile_steps(self._recipe).lower(self._state, *inputs).compile()
 

@@ -22,6 +22,7 @@ from thct_jax.evaluation.scores import Scores
 from thct_jax.inference.labelling import print_labels, print_timelines
 from thct_jax.inference.predictor import Predictor
 from thct_jax.inference.viewing import view
+from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.skeletons import MPI_15, NTU, SBU
 
@@ -61,6 +62,21 @@ def test_other_lengths_compile_nothing_and_batches_change_nothing(model, poses, 
         alone = [probabilities(model, clip) for clip in clips]
     assert not caplog.records
     np.testing.assert_allclose([list(p.scores.values()) for p in together], alone, atol=1e-5)
+
+
+def test_embeddings_are_what_the_classifiers_see(model, poses):
+    clips = [poses[: 2 + index % 20] for index in range(35)]
+    embeddings, run = model.embed(clips), model.run
+    weights, share = read_checkpoint(run.folder).variables["params"], run.config.model.fusion_weight
+    cnn, transformer = (weights[name]["classifier"] for name in ("cnn", "transformer"))
+    kernel = np.concatenate([(1 - share) * cnn["kernel"], share * transformer["kernel"]])
+    logits = embeddings @ kernel + (1 - share) * cnn["bias"] + share * transformer["bias"]
+    expected = [list(prediction.scores.values()) for prediction in model.predict(clips)]
+    np.testing.assert_allclose(np.exp(log_softmax(logits)), expected, atol=1e-5)
+    assert model.embed([]).shape == (0, len(kernel)) and model.predict([]) == []
+    with pytest.warns(UserWarning, match="nobody") as caught:
+        assert np.isfinite(model.embed([0 * poses])).all()
+    assert caught[0].filename == __file__
 
 
 def test_gaps_and_other_numbers_of_people_work(model, poses):

@@ -22,7 +22,7 @@ from thct_jax.evaluation.results import Results, check_results_replaceable
 from thct_jax.evaluation.scores import Scores
 from thct_jax.evaluation.timelines import TimelineResults, label_split
 from thct_jax.model.backends import compile_forward
-from thct_jax.model.network import FUSED
+from thct_jax.model.network import EMBEDDING, FUSED
 from thct_jax.progress import Progress
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import DESCRIPTION, Run
@@ -196,4 +196,5 @@ def score_split(
             parts.append(jax.device_get(logits))
             progress.advance(min(size, count - size * (len(parts) - 1)))
     streams = {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
+    del streams[EMBEDDING]
     return Scores(split.ids, split.labels, run.classes, streams.pop(FUSED), streams)

@@ -11,6 +11,8 @@ import numpy as np
 
 from thct_jax.errors import UserError
 from thct_jax.files import MARK, atomic_write, check_replaceable, json_keys, write_json
+from thct_jax.model.backends import ANY_PLATFORM, compile_forward
+from thct_jax.model.network import FUSED
 from thct_jax.model.per_frame import FUTURE, PAST
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
@@ -27,7 +29,8 @@ def export(folder: Path, form: str, out: Path) -> Path:
     check_replaceable(out, _is_exported_model)
     check_replaceable(beside, _is_settings_file)
     run = Run.open(folder)
-    model, variables = run.model("float32"), read_checkpoint(folder).variables
+    forward = compile_forward(run.model("float32"), ANY_PLATFORM)
+    variables = read_checkpoint(folder).variables
     settings = {
         "classes": run.classes,
         "input_shape": ["N", *run.input_shape],
@@ -40,7 +43,7 @@ def export(folder: Path, form: str, out: Path) -> Path:
         settings["timeline"] = own | {"past": PAST, "future": FUTURE}
 
     def thct_jax_logits(poses: jax.Array) -> Any:  # StableHLO keeps the name, which marks the file.
-        return model.apply(variables, poses, method="fused")
+        return forward(variables, poses)[FUSED]
 
     logits = jax.jit(thct_jax_logits)
     poses = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("N"), *run.input_shape), np.float32)

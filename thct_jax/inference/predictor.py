@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,12 @@ from thct_jax.clip import Clip
 from thct_jax.data.matching import conform, shape_error
 from thct_jax.data.steps import at_stride, stride_between
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.labels.times import parse_rate, seconds_at, with_rate
 from thct_jax.inference import crowds, doubts
-from thct_jax.inference.forward import compile_logits
+from thct_jax.inference.forward import Forward, Outputs, softmax
 from thct_jax.inference.prediction import InputWarning, Prediction
 from thct_jax.inference.stream import Stream
-from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import FrameLabeller, LiveClipLabeller
 from thct_jax.timeline.segment import MIN_CONFIDENCE, Segment, in_frames, with_seconds
@@ -38,7 +36,7 @@ class Predictor:
     def __init__(self, run: Run, precision: str = "float32"):
         self.run = run
         self.classes = run.classes
-        self._logits = compile_logits(run.model(precision), read_checkpoint(run.folder).variables)
+        self._forward = Forward(run, precision)
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
         """Model-ready [N, T, M, V, C] to the fused scores before softmax, [N, classes]."""
@@ -53,13 +51,7 @@ class Predictor:
                 "The batch holds a value that is not finite. Make it with `preprocess`, which "
                 "turns joints that were not seen into zeros."
             )
-        logits = np.asarray(self._logits(batch))
-        if not np.isfinite(logits).all():
-            raise UserError(
-                f"{self.run.folder} gives scores that are not finite. Check the units of the "
-                "poses, and that the run's training did not diverge."
-            )
-        return logits
+        return self._apply(batch).logits
 
     def preprocess(self, clips: Sequence[Clip | np.ndarray]) -> np.ndarray:
         """Whole clips to the [N, T, M, V, C] that `logits` and the exported models take."""
@@ -68,21 +60,23 @@ class Predictor:
 
     def predict(self, clips: Sequence[Clip | np.ndarray]) -> list[Prediction]:
         """Labels whole clips, or arrays [any T, any M, V, C]."""
-        if self.run.config.model.per_frame:
-            raise UserError(f"{self.run.folder} labels frames, not whole clips. Use `timeline`.")
-        checked = []
-        for clip in self._as_clips(clips):
-            poses = self._conform(clip)
-            checked.append((poses, *self._check(clip, poses)))
-        judged = iter(self._probabilities([poses for poses, _, usable in checked if usable]))
-        undecided = np.full(len(self.classes), 1 / len(self.classes))
-        predictions = []
-        for _, warning, usable in checked:
-            probabilities = next(judged) if usable else undecided
-            label = self.classes[probabilities.argmax()] if usable else None
-            scores = dict(zip(self.classes, probabilities.tolist(), strict=True))
-            predictions.append(Prediction(label, scores, warning))
-        return predictions
+        checked = self._checked(clips)
+        batches = self._in_batches([poses for poses, _, usable in checked if usable])
+        rows = (Outputs(*row) for outputs in batches for row in zip(*outputs, strict=True))
+        return [
+            self._prediction(next(rows) if usable else None, warning)
+            for _, warning, usable in checked
+        ]
+
+    def embed(self, clips: Sequence[Clip | np.ndarray]) -> np.ndarray:
+        """The features [N, D] that the model's classifiers see, of the clips that `predict` takes.
+
+        A clip that `predict` warns of gets the same warning, and still has a row.
+        """
+        poses = [poses for poses, _, _ in self._checked(clips)]
+        blank = np.zeros((1, *self.run.layout.shape), np.float32)  # Shows D where N is 0.
+        batches = self._in_batches(poses or [blank])
+        return np.concatenate([outputs.embeddings for outputs in batches])[: len(poses)]
 
     def timeline(
         self,
@@ -121,6 +115,14 @@ class Predictor:
         one_by_one = functools.partial(self._probabilities, batch=1)
         return Stream(run, LiveClipLabeller(run, one_by_one, min_confidence, ratio), fps)
 
+    def _prediction(self, outputs: Outputs | None, warning: str | None) -> Prediction:
+        """From one clip's logits and embedding. Without them, every class is as likely."""
+        logits = outputs.logits if outputs else np.zeros(len(self.classes))
+        probabilities = softmax(logits)
+        label = self.classes[probabilities.argmax()] if outputs else None
+        scores = dict(zip(self.classes, probabilities.tolist(), strict=True))
+        return Prediction(label, scores, warning)
+
     def _find(self, poses: np.ndarray, clip: Clip, min_confidence: float) -> list[Segment]:
         ratio = stride_between(clip.fps, self.run.layout.fps)
         if self.run.config.model.per_frame:
@@ -156,21 +158,45 @@ class Predictor:
     def _conform(self, clip: Clip) -> np.ndarray:
         return conform(clip, self.run.layout).poses
 
+    def _checked(
+        self, clips: Sequence[Clip | np.ndarray]
+    ) -> list[tuple[np.ndarray, str | None, bool]]:
+        """Each clip's conformed poses, any warning, and whether to label it."""
+        if self.run.config.model.per_frame:
+            raise UserError(f"{self.run.folder} labels frames, not whole clips. Use `timeline`.")
+        checked = []
+        for clip in self._as_clips(clips):
+            poses = self._conform(clip)
+            checked.append((poses, *self._check(clip, poses, stacklevel=4)))
+        return checked
+
     def _probabilities(self, clips: Sequence[np.ndarray], batch: int = _BATCH) -> np.ndarray:
-        """[N, classes]. Only two batch sizes are ever compiled."""
-        logits, start = [np.empty((0, len(self.classes)), np.float32)], 0
+        """[N, classes], of conformed clips."""
+        logits = [outputs.logits for outputs in self._in_batches(clips, batch)]
+        return softmax(np.concatenate(logits or [np.empty((0, len(self.classes)))]))
+
+    def _in_batches(self, clips: Sequence[np.ndarray], batch: int = _BATCH) -> Iterator[Outputs]:
+        """Of conformed clips. Only two batch sizes are ever compiled."""
+        start = 0
         while start < len(clips):
             size = batch if len(clips) - start >= batch else 1
-            ready = self.run.preprocessing.of_conformed(clips[start : start + size])
-            logits.append(self.logits(ready))
+            yield self._apply(self.run.preprocessing.of_conformed(clips[start : start + size]))
             start += size
-        return np.exp(log_softmax(np.concatenate(logits)))
 
-    def _check(self, clip: Clip, poses: np.ndarray) -> tuple[str | None, bool]:
+    def _apply(self, batch: np.ndarray) -> Outputs:
+        outputs = self._forward(batch)
+        if not np.isfinite(outputs.logits).all():
+            raise UserError(
+                f"{self.run.folder} gives scores that are not finite. Check the units of the "
+                "poses, and that the run's training did not diverge."
+            )
+        return outputs
+
+    def _check(self, clip: Clip, poses: np.ndarray, stacklevel: int = 3) -> tuple[str | None, bool]:
         """Warns of any doubt about a clip. Returns the warning, and whether to label the clip."""
         warning, usable = doubts.size_warning(self.run, poses)
         if warning := warning or doubts.roles_warning(self.run, clip):
-            warnings.warn(warning, InputWarning, stacklevel=3)
+            warnings.warn(warning, InputWarning, stacklevel=stacklevel)
         return warning, usable
 
 

@@ -9,7 +9,10 @@ from jax import Array
 from jax.sharding import NamedSharding
 
 from thct_jax.model import cpu
+from thct_jax.model.network import apply_with_embedding
 from thct_jax.model.per_frame import Network
+
+ANY_PLATFORM = "any"  # Plain operations and no compiler options, as an exported file needs.
 
 
 def fastest_form(model: Network, platform: str) -> Network:
@@ -25,9 +28,12 @@ def jit_for(platform: str, function: Callable, **options: Any) -> Any:
 
 @functools.cache
 def compile_forward(model: Network, platform: str, sharding: NamedSharding | None = None) -> Any:
-    """`model.apply(variables, poses)`, whose results are placed by `sharding`."""
+    """The forward pass of evaluation, prediction and export, from variables and poses.
 
-    def _forward(variables: dict[str, Any], poses: Array) -> Any:
-        return fastest_form(model, platform).apply(variables, poses)
+    It returns what `apply_with_embedding` does, placed by `sharding`.
+    """
+
+    def _forward(variables: dict[str, Any], poses: Array) -> dict[str, Array]:
+        return apply_with_embedding(fastest_form(model, platform), variables, poses)
 
     return jit_for(platform, _forward, out_shardings=sharding)
