@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thct_jax.data.constructed import join_smoothly
-from thct_jax.data.records import Dataset
+from thct_jax.data.dataset import Dataset
 
 _SHREC_JOINTS = 22
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.ensemble import RandomForestClassifier
 
-from thct_jax.data.records import Dataset
+from thct_jax.data.dataset import Dataset
 from thct_jax.data.segments import label_frames, segments_of
 from thct_jax.timeline.matching import Timeline
 

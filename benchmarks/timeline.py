@@ -20,7 +20,8 @@ from benchmarks import downloads
 from benchmarks.commands import thct
 from benchmarks.forest import forest_timelines
 from thct_jax import runtime
-from thct_jax.data.records import Dataset, open_dataset
+from thct_jax.data.dataset import Dataset
+from thct_jax.data.records import open_dataset
 from thct_jax.data.segments import segments_of
 from thct_jax.data.steps import at_stride
 from thct_jax.inference.predictor import Predictor

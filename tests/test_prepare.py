@@ -151,7 +151,8 @@ def prepare_apart(folder, setup):
     """Prepares NTU in a new process, on two workers however small the files are."""
     code = f"""
 import os, pathlib, resource, signal
-from thct_jax.data import parallel, prepare, writing
+from thct_jax.data import parallel, writing
+from thct_jax.tfds_builders import prepare
 parallel._MIN_BYTES, parallel._BYTES_IN_TASK, parallel._cores = 0, 300_000, lambda: 2
 {setup}
 prepare.prepare("ntu", [pathlib.Path("raw")], data_dir="data")
@@ -219,9 +220,9 @@ def test_mistakes_in_opening(tmp_path, monkeypatch, first, arguments, message):
 
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path, first):
     path = tmp_path / "data/sbu/1.0.0/index.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     for action in (reopened, prepared):
-        with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
+        with pytest.raises(UserError, match=r"format version 99.*Upgrade"):
             action("sbu", tmp_path)
 
 

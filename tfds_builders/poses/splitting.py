@@ -1,24 +1,25 @@
 """Divides a user's clips into the splits that they gave, or into seeded ones."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
 
-from thct_jax.data.protocols import Members, Protocol
+from thct_jax.data.protocols import NO_FOLD, Members, Protocol
+from thct_jax.data.ties import LOOSER, RECORDINGS, SUBJECTS, join
 from thct_jax.errors import UserError
-from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example
+from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example, without_cut
 from thct_jax.formats.labels.spelling import natural_order, some_of
 
 _TEST_SHARE = 0.2
 _SEED = 0
-# What a model could recognise on both sides of a split, in place of the class.
+_FOLDS = "folds"  # The manifest's own, which say what its author wants kept together.
 _TIES: dict[str, Callable[[Example], str]] = {
-    "subjects": lambda example: example.subject,
-    "recordings": lambda example: example.recording,
+    SUBJECTS: lambda example: example.subject,
+    RECORDINGS: lambda example: example.recording,
+    _FOLDS: lambda example: example.fold,
 }
-_LOOSER: list[list[str]] = [["subjects", "recordings"], ["subjects"], ["recordings"], []]
 
 
 def make_protocols(examples: Sequence[Example], caveats: list[str]) -> dict[str, Protocol]:
@@ -35,7 +36,27 @@ def make_protocols(examples: Sequence[Example], caveats: list[str]) -> dict[str,
             for split, members in splits.items()
         }
         protocols[name] = Protocol(classes, [fold], caveats + weaknesses(splits, len(examples)))
-    return protocols
+    return {name: with_origins(protocol, examples) for name, protocol in protocols.items()}
+
+
+def with_origins(protocol: Protocol, examples: Sequence[Example]) -> Protocol:
+    """Adds what cross-validation needs, as numbers, so that no subject's name is stored."""
+    rows = {clip_id: row for row, clip_id in enumerate(dict.fromkeys(e.id for e in examples))}
+    links = {
+        kind: [(rows[e.id], key) for e in examples if (key := _TIES[kind](e))]
+        for kind in (SUBJECTS, RECORDINGS)
+    }
+    # A cut that is a copy counts as the other recording's, and its id still names its own.
+    links[RECORDINGS] += [(row, without_cut(clip_id)) for clip_id, row in rows.items()]
+    ties = {
+        kind: dict(zip(rows, join(len(rows), own).tolist(), strict=True))
+        for kind, own in links.items()
+        if own
+    }
+    names = sorted({example.fold for example in examples} - {""}, key=natural_order)
+    numbers = {name: number for number, name in enumerate(names)}
+    folds = {e.id: numbers.get(e.fold, NO_FOLD) for e in examples if len(names) > 1}
+    return dataclasses.replace(protocol, ties=ties, given_folds=folds)
 
 
 def _divide(examples: Sequence[Example], protocol: str | None) -> dict[str, list[Example]]:
@@ -56,26 +77,17 @@ def _divide(examples: Sequence[Example], protocol: str | None) -> dict[str, list
     return {split: members for split, members in splits.items() if members}
 
 
-def hold_out(examples: Sequence[Example], ties_to_try: Sequence[list[str]] = _LOOSER) -> set[str]:
+def hold_out(examples: Sequence[Example], ties_to_try: Sequence[list[str]] = LOOSER) -> set[str]:
     """The ids of the test clips, or none. A tie is broken only where no split could keep it."""
     examples = sorted(examples, key=lambda example: example.id)
     labels = np.unique([example.label for example in examples], return_inverse=True)[1]
-    for ties in ties_to_try:
-        groups = group_by_ties(examples, ties)
+    by_fold = [[*ties_to_try[0], _FOLDS]] * any(example.fold for example in examples)
+    for ties in (*by_fold, *ties_to_try):
+        keys = ((index, (tie, _TIES[tie](e))) for index, e in enumerate(examples) for tie in ties)
+        groups = join(len(examples), (link for link in keys if link[1][1]))
         if chosen := _choose_groups(groups, labels):
             return {e.id for e, group in zip(examples, groups, strict=True) if group in chosen}
     return set()
-
-
-def group_by_ties(examples: Sequence[Example], ties: list[str]) -> np.ndarray:
-    """A number for each clip, shared with all clips that a chain of `ties` joins to it."""
-    firsts: dict[tuple[str, str], int] = {}
-    links = [(index, index) for index in range(len(examples))]
-    for index, example in enumerate(examples):
-        keys = [(tie, _TIES[tie](example)) for tie in ties]
-        links += [(index, firsts.setdefault(key, index)) for key in keys if key[1]]
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))))
-    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def _choose_groups(groups: np.ndarray, labels: np.ndarray) -> set[int]:
@@ -114,7 +126,8 @@ def weaknesses(splits: dict[str, list[Example]], total: int) -> list[str]:
     train = splits["train"]
     held_out = [example for split in splits if split != "train" for example in splits[split]]
     notes = []
-    for tie, value in _TIES.items():
+    for tie in (SUBJECTS, RECORDINGS):
+        value = _TIES[tie]
         trained = set(map(value, train)) - {""}
         if leaks := {example.id for example in held_out if value(example) in trained}:
             notes.append(

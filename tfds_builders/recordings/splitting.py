@@ -1,17 +1,17 @@
-"""Divides whole recordings into the splits that a user gave or a seeded one, and into folds."""
+"""Divides whole recordings into the splits that a user gave or a seeded one."""
 
 import dataclasses
 
 import numpy as np
 
-from thct_jax.data.protocols import FOLDS_PROTOCOL, Fold, Members, Protocol
+from thct_jax.data.protocols import Fold, Members, Protocol
 from thct_jax.data.segments import BACKGROUND
+from thct_jax.data.ties import RECORDINGS, SUBJECTS
 from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example
-from thct_jax.tfds_builders.poses.splitting import group_by_ties, hold_out, weaknesses
+from thct_jax.tfds_builders.poses.splitting import hold_out, weaknesses, with_origins
 
-_FOLDS = 5
-_TIES = (["subjects", "recordings"], ["recordings"])  # A recording is never divided.
+_TIES = ([SUBJECTS, RECORDINGS], [RECORDINGS])  # A recording is never divided.
 
 Recordings = dict[str, list[Example]]  # Each one's annotations, by its id.
 
@@ -25,19 +25,16 @@ def make_protocols(
         for name, examples in recordings.items()
     }
     stored = {name: rows.tolist() for name, rows in segments.items()}
-
-    def protocol(divisions: list[dict[str, str]]) -> Protocol:
-        notes = (note for split_of in divisions for note in _weaknesses(recordings, split_of))
-        folds = list(map(_fold, divisions))
-        return Protocol(classes, folds, caveats + list(dict.fromkeys(notes)), segments=stored)
-
-    protocols = {DEFAULT_PROTOCOL: protocol([_one_split(recordings)])}
-    if folds := _folds(recordings):
-        protocols[FOLDS_PROTOCOL] = protocol(folds)
-    return protocols
+    split_of = _one_split(recordings)
+    notes = caveats + _weaknesses(recordings, split_of)
+    protocol = Protocol(classes, [_fold(split_of)], notes, segments=stored)
+    return {DEFAULT_PROTOCOL: with_origins(protocol, _annotations(recordings))}
 
 
 def _one_split(recordings: Recordings) -> dict[str, str]:
+    for name, own in recordings.items():
+        if len({example.fold for example in own}) > 1:
+            raise UserError(f"{name}: its rows are in different folds. Put all of them in one.")
     split_of = {n: own[0].splits.get(DEFAULT_PROTOCOL, "train") for n, own in recordings.items()}
     if "train" not in split_of.values():
         raise UserError("No recording is in the training split. Add a split called train.")
@@ -49,24 +46,6 @@ def _one_split(recordings: Recordings) -> dict[str, str]:
             )
         split_of |= dict.fromkeys(held_out, "test")
     return split_of
-
-
-def _folds(recordings: Recordings) -> list[dict[str, str]]:
-    """Each group of tied recordings goes, the largest first, to the fold with the least so far."""
-    annotations = _annotations(recordings)
-    for ties in _TIES:
-        groups = group_by_ties(annotations, ties)
-        if len(sizes := np.bincount(groups)) > 1:
-            loads, fold_of = np.zeros(min(_FOLDS, len(sizes))), np.zeros(len(sizes), int)
-            for group in np.argsort(-sizes, kind="stable"):
-                fold_of[group] = loads.argmin()
-                loads[fold_of[group]] += sizes[group]
-            own = {e.id: fold for e, fold in zip(annotations, fold_of[groups], strict=True)}
-            return [
-                {name: "test" if own[name] == fold else "train" for name in recordings}
-                for fold in range(len(loads))
-            ]
-    return []
 
 
 def _annotations(recordings: Recordings) -> list[Example]:

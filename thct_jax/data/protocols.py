@@ -2,7 +2,7 @@
 
 import dataclasses
 
-FOLDS_PROTOCOL = "folds"  # What `thct crossval` takes where the default has only one split.
+NO_FOLD = -1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Protocol:
     shortfalls: list[str] = dataclasses.field(default_factory=list)  # That no split's size shows.
     # Where the clips are whole recordings: each one's rows of start, end and class, by its id.
     segments: dict[str, list[list[int]]] = dataclasses.field(default_factory=dict)
+    # Of a user's data, by clip id: each kind of `data.ties`, and the manifest's fold column.
+    ties: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    given_folds: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def incompleteness(self, fold: Fold) -> str:
         """A sentence on how `fold` differs from the benchmark; empty if it does not."""

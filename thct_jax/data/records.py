@@ -6,74 +6,53 @@ clips and labels each protocol uses. Nothing here knows a particular data set.
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from thct_jax.data.dataset import Dataset, Split, digest_of
+from thct_jax.data.folds import FOLDS_PROTOCOL, divide, folds_asked_by
+from thct_jax.data.ties import RECORDINGS
 from thct_jax.errors import UserError
 from thct_jax.files import check_readable
+from thct_jax.formats.labels.example import without_cut
 from thct_jax.skeletons import Layout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BENCHMARKS = ("ntu", "h2o", "assembly101", "sbu")
 TFDS_VERSION = "1.0.0"
 TFDS_SPLIT = "clips"
 INDEX = "index.json"
 REPLACED = ".replaced"  # Holds the earlier data for the moment in which new data takes its place.
 UNLABELLED = -1
-DIGEST_DIGITS = 16
+_NO_SUBJECTS = (
+    "Results may be too good: an earlier release prepared this data, and stored no subjects or "
+    "folds. If your manifest has them, run `thct prepare` again."
+)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Split:
-    """The clips of one split. Everything but their poses is in memory."""
+class _Records:
+    """The clips of a prepared data set, by row."""
 
-    name: str
-    ids: list[str]
-    labels: np.ndarray  # int32 [N]; UNLABELLED where the labels are withheld.
-    lengths: np.ndarray  # int [N], in frames.
-    missing_ids: list[str]  # Annotated segments that have no poses.
-    segments: list[np.ndarray]  # Each recording's rows of start, end and class; empty for clips.
-    _folder: Path = dataclasses.field(repr=False)
-    _records: Sequence[dict[str, Any]] = dataclasses.field(repr=False)
-    _rows: list[int] = dataclasses.field(repr=False)
-    _digests: list[str] | None = dataclasses.field(repr=False)  # Of all records; format 1 has none.
+    def __init__(self, folder: Path, index: dict[str, Any]):
+        self._folder, self._ids, self._source = folder, index["ids"], open_records(folder)
+        self._digests = dict(enumerate(index.get("digests", ())))  # Format 1 has none.
 
-    def poses(self, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
-        """Streams all clips, or those at `indices`: read-only float32 [T, M, V, C]."""
-        for index in range(len(self.ids)) if indices is None else indices:
-            row = self._rows[index]
-            with reporting_damage(self._folder):
-                record = self._records[row]
-            if record["id"].decode() != self.ids[index]:
-                raise UserError(f"{self._folder} was prepared again while in use. Start again.")
-            yield record["poses"]
+    def poses(self, row: int) -> np.ndarray:
+        with reporting_damage(self._folder):
+            record = self._source[row]
+        if record["id"].decode() != self._ids[row]:
+            raise UserError(f"{self._folder} was prepared again while in use. Start again.")
+        return record["poses"]
 
-    def digests(self) -> list[str]:
-        """Of each clip's poses."""
-        if self._digests is None:
-            return [digest_of(poses) for poses in self.poses()]
-        return [self._digests[row] for row in self._rows]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Dataset:
-    """One fold of one protocol."""
-
-    name: str
-    builder: str  # One of BENCHMARKS, or "poses" or "recordings".
-    classes: list[str]
-    layout: Layout
-    splits: dict[str, Split]  # Always has "train". A split without clips is left out.
-    folds: int
-    fingerprint: str  # Of the ids, labels and poses, the protocol and the fold.
-    caveats: list[str]  # Sentences to show beside every result.
-    complete: bool  # Are the counts the official ones?
+    def digest(self, row: int) -> str:
+        if row not in self._digests:
+            self._digests[row] = digest_of(self.poses(row))
+        return self._digests[row]
 
 
 def data_root(data_dir: str | os.PathLike[str] | None) -> Path:
@@ -82,12 +61,8 @@ def data_root(data_dir: str | os.PathLike[str] | None) -> Path:
     return Path(root).expanduser().absolute()
 
 
-def digest_of(poses: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(poses).data).hexdigest()[:DIGEST_DIGITS]
-
-
 def count_folds(name: str, data_dir: str | None = None) -> dict[str, int]:
-    """By protocol, with the default one also under ""."""
+    """By stored protocol, with the default one also under ""."""
     index = read_index(_find_folder(name, data_root(data_dir)))
     counts = {name: len(protocol["folds"]) for name, protocol in index["protocols"].items()}
     return counts | {"": counts[index["default_protocol"]]}
@@ -99,57 +74,100 @@ def open_dataset(
     """Opens prepared data. An empty `protocol` is the data set's default."""
     folder = _find_folder(name, data_root(data_dir))
     index = read_index(folder)
-    protocols = index["protocols"]
-    protocol = protocol or index["default_protocol"]
-    if protocol not in protocols:
-        raise UserError(
-            f"The data prepared as '{name}' has no protocol '{protocol}'. "
-            f"Choose one of: {', '.join(protocols)}."
-        )
-    folds = protocols[protocol]["folds"]
-    if not 0 <= fold < len(folds):
-        choice = f"a fold from 0 to {len(folds) - 1}" if len(folds) > 1 else "0"
-        raise UserError(f"'{name}' has no fold {fold}. Set data.fold to {choice}.")
+    protocols, default = index["protocols"], index["default_protocol"]
+    protocol, is_users = protocol or default, index["builder"] not in BENCHMARKS
+    if protocol in protocols:
+        return _open_stored(name, folder, index, protocol, fold)
+    if is_users and (count := folds_asked_by(protocol)) is not None:
+        return _open_fold(name, folder, index, count, fold)
+    choices = dict.fromkeys([*protocols, *[FOLDS_PROTOCOL] * is_users])
+    raise UserError(
+        f"The data prepared as '{name}' has no protocol '{protocol}'. "
+        f"Choose one of: {', '.join(choices)}."
+    )
+
+
+def _open_stored(
+    name: str, folder: Path, index: dict[str, Any], protocol: str, fold: int
+) -> Dataset:
+    folds = index["protocols"][protocol]["folds"]
+    _check_fold(name, fold, len(folds))
     chosen = folds[fold]
     if not chosen["splits"]["train"]["rows"]:
         raise UserError(
             f"'{name}' has no training clips in protocol '{protocol}', fold {fold}. "
             "Prepare it again with the rest of its raw files."
         )
-
-    records = open_records(folder)
-    lengths, segments = np.array(index["lengths"]), protocols[protocol].get("segments")
-    splits = {
-        split: Split(
-            name=split,
-            ids=[index["ids"][row] for row in stored["rows"]],
-            labels=np.array(stored["labels"], np.int32),
-            lengths=lengths[stored["rows"]],
-            missing_ids=stored["missing_ids"],
-            segments=[
-                np.array(segments[index["ids"][row]], int).reshape(-1, 3)
-                for row in stored["rows"]
-                if segments
-            ],
-            _folder=folder,
-            _records=records,
-            _rows=stored["rows"],
-            _digests=index.get("digests"),
-        )
-        for split, stored in chosen["splits"].items()
-        if stored["rows"]
-    }
+    records = _Records(folder, index)
     return Dataset(
         name=name,
         builder=index["builder"],
-        classes=protocols[protocol]["classes"],
+        classes=index["protocols"][protocol]["classes"],
         layout=Layout.from_json(index["layout"]),
-        splits=splits,
+        splits={
+            split: _split(split, members, index, protocol, records)
+            for split, members in chosen["splits"].items()
+            if members["rows"]
+        },
         folds=len(folds),
         fingerprint=chosen["fingerprint"],
         caveats=chosen["caveats"],
         complete=chosen["complete"],
     )
+
+
+def _open_fold(name: str, folder: Path, index: dict[str, Any], count: int, fold: int) -> Dataset:
+    """Divides the clips of all the default protocol's splits anew."""
+    default = index["default_protocol"]
+    protocol = index["protocols"][default]
+    (stored,) = protocol["folds"]
+    pairs = (zip(s["rows"], s["labels"], strict=True) for s in stored["splits"].values())
+    rows, labels = map(list, zip(*sorted(pair for own in pairs for pair in own), strict=True))
+    members = {"rows": rows, "labels": labels, "missing_ids": []}
+    clips = _split("all", members, index, default, _Records(folder, index))
+
+    given = np.array(index["given_folds"])[rows] if index.get("given_folds") else None
+    folds, notes = divide(clips, protocol["classes"], name, count, given)
+    _check_fold(name, fold, folds.max() + 1)
+    train = clips.subset((folds != fold) & (folds >= 0), "train")
+    splits = train, clips.subset(folds == fold, "test")
+    layout = Layout.from_json(index["layout"])
+    # These speak of the split that the folds replace.
+    outdated = ("Results may be too good", "Classes without")
+    caveats = [caveat for caveat in stored["caveats"] if not caveat.startswith(outdated)]
+    return dataclasses.replace(
+        Dataset.from_splits(splits, protocol["classes"], layout, name),
+        builder=index["builder"],
+        folds=int(folds.max()) + 1,
+        caveats=caveats + notes + [_NO_SUBJECTS] * ("ties" not in index),
+    )
+
+
+def _split(
+    name: str, members: dict[str, Any], index: dict[str, Any], protocol: str, records: _Records
+) -> Split:
+    rows, segments = np.array(members["rows"]), index["protocols"][protocol].get("segments")
+    ids = [index["ids"][row] for row in rows]
+    ties = {kind: np.array(keys)[rows] for kind, keys in index.get("ties", {}).items()}
+    if not ties:  # Before format 3, only the ids tell which cuts are of one recording.
+        ties[RECORDINGS] = np.unique(list(map(without_cut, ids)), return_inverse=True)[1]
+    return Split(
+        name=name,
+        ids=ids,
+        labels=np.array(members["labels"], np.int32),
+        lengths=np.array(index["lengths"])[rows],
+        missing_ids=members["missing_ids"],
+        segments=[np.array(segments[own], int).reshape(-1, 3) for own in ids if segments],
+        _ties=ties,
+        _store=records,
+        _rows=rows,
+    )
+
+
+def _check_fold(name: str, fold: int, count: int) -> None:
+    if not 0 <= fold < count:
+        choice = f"a fold from 0 to {count - 1}" if count > 1 else "0"
+        raise UserError(f"'{name}' has no fold {fold}. Set data.fold to {choice}.")
 
 
 def open_records(folder: Path) -> Sequence[dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from thct_jax.data import records
+from thct_jax.data.dataset import DIGEST_DIGITS, digest_of
 from thct_jax.errors import UserError
 from thct_jax.files import check_lock_file
 
@@ -57,7 +58,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 def source_digests(raw: Sequence[Path]) -> list[str]:
     """Where data came from, without giving the paths away to whoever gets a copy."""
     digests = (hashlib.sha256(os.fsencode(path.resolve())).hexdigest() for path in raw)
-    return [digest[: records.DIGEST_DIGITS] for digest in digests]
+    return [digest[:DIGEST_DIGITS] for digest in digests]
 
 
 def check_same_source(folder: Path, index: dict[str, Any]) -> None:
@@ -86,8 +87,7 @@ def _count_kept(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> int:
     stored = records.open_records(folder)
     with records.reporting_damage(folder):
         return sum(
-            (lengths_differ and outline in outlines)
-            or records.digest_of(stored[row]["poses"]) in digests
+            (lengths_differ and outline in outlines) or digest_of(stored[row]["poses"]) in digests
             for row, outline in enumerate(zip(old["ids"], old["lengths"], strict=True))
         )
 

@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordWriter
 
+from thct_jax.data.dataset import DIGEST_DIGITS
 from thct_jax.data.protocols import Fold, Protocol
-from thct_jax.data.records import DIGEST_DIGITS, FORMAT_VERSION, TFDS_SPLIT
+from thct_jax.data.records import FORMAT_VERSION, TFDS_SPLIT
 from thct_jax.errors import UserError
 from thct_jax.skeletons import Layout
 
@@ -85,12 +86,15 @@ class RecordWriter:
 
     def index(self, layout: Layout, protocols: dict[str, Protocol]) -> dict[str, Any]:
         """Everything about the data but the poses."""
+        first = next(iter(protocols.values()))  # The clips' origins are the same in all of them.
         return {
             "format_version": FORMAT_VERSION,
             "layout": layout.to_json(),
             "ids": list(self._rows),
             "lengths": self._lengths,
             "digests": [digest.hex()[:DIGEST_DIGITS] for digest in self._digests],
+            "ties": {kind: self._by_row(keys) for kind, keys in first.ties.items()},
+            "given_folds": self._by_row(first.given_folds),
             "protocols": {
                 name: {
                     "classes": protocol.classes,
@@ -103,6 +107,9 @@ class RecordWriter:
                 for name, protocol in protocols.items()
             },
         }
+
+    def _by_row(self, by_id: dict[str, int]) -> list[int]:
+        return [by_id[clip_id] for clip_id in self._rows if by_id]
 
     def _index_fold(self, protocol: Protocol, fold: Fold, identity: list) -> dict[str, Any]:
         fingerprint = hashlib.sha256(json.dumps([identity, protocol.classes]).encode())

@@ -14,8 +14,9 @@ from ml_collections import ConfigDict
 
 from thct_jax import devices
 from thct_jax.data.batches import prefetch
+from thct_jax.data.dataset import Dataset, Split
 from thct_jax.data.matching import converter
-from thct_jax.data.records import Dataset, Split, count_folds, open_dataset
+from thct_jax.data.records import count_folds, open_dataset
 from thct_jax.errors import UserError
 from thct_jax.evaluation.metrics import check_labelled, compute_metrics
 from thct_jax.evaluation.results import Results, check_results_replaceable

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from thct_jax.data.records import Dataset, Split
+from thct_jax.data.dataset import Dataset, Split
 from thct_jax.evaluation.metrics import compute_metrics
 from thct_jax.evaluation.scores import Scores, is_scores_file
 from thct_jax.files import check_replaceable, is_ours, json_keys, write_json

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from thct_jax.data.records import Dataset, Split
+from thct_jax.data.dataset import Dataset, Split
 from thct_jax.data.steps import stride_between
 from thct_jax.evaluation.results import (
     METRICS,

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from thct_jax.data.records import BENCHMARKS, Dataset, Split
+from thct_jax.data.dataset import Dataset, Split
+from thct_jax.data.records import BENCHMARKS
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from thct_jax.config import check_config
-from thct_jax.data.protocols import FOLDS_PROTOCOL
-from thct_jax.data.records import count_folds, open_dataset
+from thct_jax.data.folds import FOLDS_PROTOCOL
+from thct_jax.data.records import BENCHMARKS, open_dataset
 from thct_jax.devices import is_lead_host
 from thct_jax.errors import UserError
 from thct_jax.evaluation.metrics import summarise
@@ -35,8 +35,9 @@ def crossval(
 ) -> dict[str, Any]:
     """Returns the plain mean over the runs. Finished runs are kept, and not trained again."""
     check_config(config)
-    config, counts = copy.deepcopy(config), count_folds(config.data.name, data_dir)
-    if not config.data.protocol and counts[""] == 1 and FOLDS_PROTOCOL in counts:
+    config = copy.deepcopy(config)
+    builder = open_dataset(config.data.name, config.data.protocol, 0, data_dir).builder
+    if not config.data.protocol and builder not in BENCHMARKS:
         config.data.protocol = FOLDS_PROTOCOL
     folds = open_dataset(config.data.name, config.data.protocol, 0, data_dir).folds
     if (workdir / DESCRIPTION).exists():

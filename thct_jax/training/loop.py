@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 
 from thct_jax import devices
 from thct_jax.config import check_config
-from thct_jax.data.records import Dataset, open_dataset
+from thct_jax.data.dataset import Dataset
+from thct_jax.data.records import open_dataset
 from thct_jax.errors import Stopped, UserError
 from thct_jax.evaluation.evaluate import held_out_split, results_on, validation_metrics
 from thct_jax.evaluation.results import (

@@ -4,8 +4,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from thct_jax.data.batches import Batches
+from thct_jax.data.dataset import Dataset
 from thct_jax.data.measures import Typical
-from thct_jax.data.records import Dataset
 from thct_jax.data.steps import with_gaps_held
 from thct_jax.data.windows import Windows
 from thct_jax.errors import UserError

@@ -27,6 +27,7 @@ class Example:
     end: Time = None  # The first frame after the cut.
     fps: float | None = None  # As the user stated it.
     video_fps: float | None = None  # As an annotation tool saw it; the poses' own rate wins.
+    fold: str = ""  # The fold of a cross-validation that tests it.
 
 
 def without_cut(clip_id: str) -> str:

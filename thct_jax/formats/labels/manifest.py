@@ -1,4 +1,4 @@
-"""A table of labelled clips: path, label, and optionally split, subject, start, end and fps."""
+"""A table of labelled clips: path, label, and optionally split, subject, fold, times and fps."""
 
 import functools
 import re
@@ -15,11 +15,12 @@ from thct_jax.formats.text import NoHeaderError, Row, read_bytes, read_table, re
 
 TABLES = (".csv", ".tsv", ".txt")
 _REQUIRED = ("path", "label")
-_OPTIONAL = ("split", "subject", "start", "end", "fps")
+_OPTIONAL = ("split", "subject", "fold", "start", "end", "fps")
 _COORDINATE = re.compile(r"(.*_)?[xy]_?\d*")
 _ALIASES = {
     **dict.fromkeys(("filename", "file_name", "filepath", "file_path", "file"), "path"),
     **dict.fromkeys(("class", "class_name", "action", "behaviour", "behavior"), "label"),
+    **dict.fromkeys(("kfold", "cv_fold", "fold_id"), "fold"),
 }
 # A heading such as start_s says which unit the times have.
 _UNITS = {"frame": "frames"} | dict.fromkeys(("s", "(s)", "sec", "seconds", "time"), "seconds")
@@ -63,12 +64,16 @@ def check_is_no_manifest(path: Path, clips: list[Path]) -> None:
 def list_manifest(manifest: Path, read: Reader, time_unit: str = "") -> list[Example]:
     rows, time_unit = _read_rows(manifest, time_unit)
     filled = [name for name in ("split", "subject") if any(row[name] for row in rows)]
+    has_folds = any(row["fold"] for row in rows)
     examples: dict[tuple[str, Time, Time], Example] = {}
     for row in rows:
         for name in (*_REQUIRED, *filled):
             if not row[name]:
                 raise UserError(f"{row.where}: {name} is empty. Fill it in on every row.")
         example = _example(row, manifest.parent, read, time_unit)
+        # A test set may stand apart from the folds.
+        if has_folds and not example.fold and {*example.splits.values()} <= {"train"}:
+            raise UserError(f"{row.where}: fold is empty. Fill it in on every training row.")
         key = (example.recording, example.start, example.end)
         if examples.setdefault(key, example) is not example:
             raise UserError(f"{row.where}: lists {example.id} a second time. Remove one row.")
@@ -117,6 +122,7 @@ def _example(row: Row, folder: Path, read: Reader, time_unit: str) -> Example:
         read=functools.partial(read, path),
         splits={DEFAULT_PROTOCOL: split} if split else {},
         subject=tidy(row["subject"]).casefold(),
+        fold=re.sub(r"(?<=\d)[.,]0+$", "", tidy(row["fold"]).casefold()),  # pandas writes 1.0.
         start=start,
         end=end,
         fps=parse_rate(row["fps"], f"{row.where}: fps") if row["fps"] else None,
