@@ -36,7 +36,7 @@ def test_every_file_is_a_recording_a_frame_or_left_out_with_a_reason(tmp_path):
         "take1.json take2.json v.pkl"
     )
     assert {path.name: reason for path, reason in found.left_out.items()} == {
-        "a.mp4": "is not a kind of pose file",
+        "a.mp4": "is a video, and pose files such as m.csv go first",
         "m.h5": "is the same recording as m.csv",
         "m_meta.pickle": "is not the poses of one video",
         "notes.txt": "holds no rows of numbers",

@@ -23,6 +23,7 @@ from thct_jax.inference.labelling import print_timelines
 from thct_jax.inference.prediction import InputWarning
 from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.timeline.matching import as_rows, measure_timelines
+from thct_jax.tracking.people import AtLeast
 from thct_jax.training.crossval import crossval
 from thct_jax.training.loop import train
 
@@ -200,7 +201,7 @@ def test_an_estimators_file_says_who_was_left_out(frame_run, tmp_path, capsys):
 
     pixels = np.concatenate([100 * people[..., :2] + 500, np.ones((200, 4, 15, 1))], axis=-1)
     write_alphapose(tmp_path / "crowd.json", pixels, shuffle_seed=0)
-    assert thct_jax.read_clip(tmp_path / "crowd.json").crowd == 4
+    assert thct_jax.read_clip(tmp_path / "crowd.json", AtLeast(2)).poses.shape[1] == 4
 
 
 def test_json_csv_and_elan_hold_the_same_segments(model, tmp_path, capsys):

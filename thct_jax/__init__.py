@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from thct_jax.formats.reading import read_clip
     from thct_jax.inference.predictor import load
     from thct_jax.model.network import THCTNet
+    from thct_jax.video.estimator import PoseEstimator
 
-__all__ = ["THCTNet", "UserError", "load", "read_clip"]
+__all__ = ["PoseEstimator", "THCTNet", "UserError", "load", "read_clip"]
 
 _HOMES = {
+    "PoseEstimator": "video.estimator",
     "THCTNet": "model.network",
     "UserError": "errors",
     "load": "inference.predictor",

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from thct_jax.errors import UserError
-from thct_jax.skeletons import Skeleton
+from thct_jax.skeletons import EstimatorFile, Skeleton
 
 MAX_FRAMES = 2_000_000  # Nine hours at 60 frames a second.
 MAX_BODIES = 100  # In one frame.
@@ -34,7 +34,7 @@ class Clip:
     stamps: np.ndarray | None = None  # [T], where the file has time stamps for frame numbers.
     open_ended: bool = False  # Could empty frames at either end be missing from the file?
     origin: np.ndarray | None = None  # What was subtracted from coordinates that lay far away.
-    crowd: int = 0  # How many were in view at once for a while, where only the main ones are kept.
+    estimator: EstimatorFile | None = None  # Where the poses came from a video.
 
     def __post_init__(self) -> None:
         if not self.poses.size:
@@ -133,11 +133,18 @@ def clean_bodies(
         return cleaned, None
     axes = slice(-1 if has_score else None)
     origin = _far_origin(bodies[..., axes], cleaned[..., axes])
+    return subtract_origin(bodies, cleaned, origin), origin
+
+
+def subtract_origin(
+    bodies: np.ndarray, cleaned: np.ndarray, origin: np.ndarray | None
+) -> np.ndarray:
+    """Rewrites the seen joints of `cleaned` from `bodies`, which still have all their digits."""
     if origin is not None:
-        seen = cleaned[..., :2].any(axis=-1, keepdims=True)
+        seen, axes = cleaned[..., :2].any(axis=-1, keepdims=True), slice(len(origin))
         with np.errstate(over="ignore"):
             cleaned[..., axes] = np.where(seen, bodies[..., axes] - origin, 0)
-    return cleaned, origin
+    return cleaned
 
 
 def _far_origin(points: np.ndarray, cleaned: np.ndarray) -> np.ndarray | None:

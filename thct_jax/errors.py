@@ -5,6 +5,10 @@ class UserError(ValueError):
     """A problem that the user can mend. The message names the cause and the remedy."""
 
 
+class SetupError(UserError):
+    """A library or a model is missing, so the next file would fail in the same way."""
+
+
 class Stopped(Exception):
     """Training was asked to stop, and saved first."""
 

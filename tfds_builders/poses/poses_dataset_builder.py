@@ -29,6 +29,7 @@ from thct_jax.skeletons import Layout
 from thct_jax.skeletons.vocabulary import is_numbering
 from thct_jax.tfds_builders.base import PoseBuilder
 from thct_jax.tfds_builders.poses.splitting import make_protocols
+from thct_jax.video.estimator import PoseEstimator
 
 Clips = Iterable[tuple[Example, Clip]]
 
@@ -47,6 +48,7 @@ class Builder(PoseBuilder):
         label_map: Path | None = None,
         fps: float | None = None,
         time_unit: str = "",
+        model: Path | None = None,
         synthetic: bool = False,
         **options: Any,
     ):
@@ -59,6 +61,7 @@ class Builder(PoseBuilder):
         self._label_map = Path(label_map) if label_map else None
         self._fps = None if fps is None else parse_rate(str(fps), "--fps")
         self._time_unit = time_unit
+        self._estimator = PoseEstimator(model)
         self._synthetic = synthetic
         super().__init__(**options)
 
@@ -74,7 +77,8 @@ class Builder(PoseBuilder):
         return layout, protocols
 
     def _list(self, raw: Sequence[Path]) -> list[Example]:
-        return list_examples(raw, self._entities or 2, self._label_map, self._time_unit)
+        entities = self._entities or 2
+        return list_examples(raw, entities, self._label_map, self._time_unit, self._estimator)
 
     @contextlib.contextmanager
     def _surveyed(self, clips: Clips, count: int) -> Iterator[tuple[Layout, Clips]]:
@@ -147,4 +151,8 @@ def _describe(layout: Layout, clips: list[Clip]) -> str:
         lines.append(f"Frames a second: {layout.fps:g}")
     elif rates := [clip.fps for clip in clips if clip.fps]:
         lines.append(f"Frames a second: from {min(rates):g} to {max(rates):g}, so none is stored")
+    if layout.estimator:
+        lines.append(f"Pose estimator: {layout.estimator}")
+        if others := [clip.source for clip in clips if clip.estimator != layout.estimator]:
+            lines.append(f"  The poses of {some_of(others)} come from another.")
     return "\n".join(lines)

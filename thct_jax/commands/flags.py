@@ -29,6 +29,12 @@ def add_reading_options(parser: argparse._ActionsContainer) -> None:
     add("--label_map", type=Path, metavar="FILE", help="the names of numbered classes")
     add("--fps", type=float, help="the frame rate, where no fps column gives it")
     add("--time_unit", choices=("frames", "seconds"), help="of a manifest's start and end")
+    add_model_flag(parser)
+
+
+def add_model_flag(parser: argparse._ActionsContainer) -> None:
+    text = "the pose estimator for videos (default: a run's own, or RTMO-s, downloaded once)"
+    parser.add_argument("--model", type=Path, metavar="FILE.onnx", help=text)
 
 
 def add_layout_options(parser: argparse._ActionsContainer) -> None:

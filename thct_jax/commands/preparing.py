@@ -1,12 +1,24 @@
-"""The command that stores raw files for training."""
+"""The commands that turn videos into poses, and store raw files for training."""
 
 from pathlib import Path
 from typing import Any
 
-from thct_jax.commands.flags import Subparsers, add_command, add_layout_options, add_reading_options
+from thct_jax.commands.flags import (
+    Subparsers,
+    add_command,
+    add_layout_options,
+    add_model_flag,
+    add_reading_options,
+)
 
 
 def add_commands(subparsers: Subparsers) -> None:
+    parser = add_command(subparsers, "poses", poses)
+    add = parser.add_argument
+    add("videos", metavar="VIDEO", type=Path, nargs="+", help="a video, or a folder of videos")
+    add("--out", type=Path, metavar="DIR", required=True, help="gets NAME.npz for each video")
+    add_model_flag(parser)
+
     parser = add_command(subparsers, "prepare", prepare, data_dir=True)
     add = parser.add_argument
     add(
@@ -18,6 +30,14 @@ def add_commands(subparsers: Subparsers) -> None:
     add("--name", help="the name to store it under; your own data needs one")
     add_layout_options(parser)
     add_reading_options(parser)
+
+
+def poses(videos: list[Path], out: Path, model: Path | None) -> None:
+    """Estimates the poses in videos, and writes files that every other command reads."""
+    from thct_jax.formats.pose_files import write_pose_files
+    from thct_jax.video.estimator import PoseEstimator
+
+    write_pose_files(videos, out, PoseEstimator(model))
 
 
 def prepare(

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from thct_jax.errors import UserError
 from thct_jax.skeletons import Layout, Skeleton, recognise_skeleton
 from thct_jax.skeletons.vocabulary import Names, is_numbering, locate
 
+Value = TypeVar("Value")
 _BODIES_A_CLIP = 16
 SAME_RATE = 0.02  # 29.97 and 30 frames a second are one rate, and 24 and 25 are two.
 
@@ -53,7 +55,8 @@ class Survey:
             skeleton = dataclasses.replace(bones, joint_names=skeleton.joint_names)
         entities = entities or self._usual_entities()
         names = self._entity_names(entities)
-        return Layout((skeleton,) * entities, coordinates, has_score, names, self._frame_rate())
+        fps, estimator = self._frame_rate(), _commonest(clip.estimator for clip in self.outlines)
+        return Layout((skeleton,) * entities, coordinates, has_score, names, fps, estimator)
 
     def _choose_joints(self, stated: Skeleton | None) -> Skeleton:
         """The joints of most clips. The skeleton has no name where its bones are still unknown."""
@@ -141,5 +144,5 @@ class Survey:
         return float(rates[len(rates) // 2]) if agree else None
 
 
-def _commonest(names: Iterable[Names | None]) -> Names | None:
-    return next((found for found, _ in Counter(filter(None, names)).most_common(1)), None)
+def _commonest(values: Iterable[Value | None]) -> Value | None:
+    return next((found for found, _ in Counter(filter(None, values)).most_common(1)), None)

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files of [T, M, V, C]."""
 
 import dataclasses
+import json
 import math
 import zipfile
 from pathlib import Path
@@ -11,9 +12,13 @@ import numpy as np
 from thct_jax.clip import Clip, check_limits, clean_bodies
 from thct_jax.errors import UserError
 from thct_jax.formats.text import check_signature, check_size, damage_named
+from thct_jax.formats.videos import main_people
+from thct_jax.skeletons import EstimatorFile
+from thct_jax.video.estimator import BODY_SHAPE
+from thct_jax.video.poses import ESTIMATOR_KEY
 
 _CROWD = 8  # More entities than this, with hardly any frames or joints, are another axis.
-_FACTS = ("fps", "joint_names", "entity_names")  # Further arrays that an .npz may hold.
+_FACTS = ("fps", "joint_names", "entity_names", ESTIMATOR_KEY)  # What else an .npz may hold.
 _MAX_FACT_BYTES = 2**20
 
 
@@ -22,7 +27,7 @@ def read_npy(path: Path) -> Clip:
         return _read_poses(file, path.stat().st_size, str(path))
 
 
-def read_npz(path: Path) -> Clip:
+def read_npz(path: Path, entities: int) -> Clip:
     with path.open("rb") as file, damage_named(str(path), "an .npz file"):
         check_signature(file.read(16), [b"PK"], str(path), "an .npz file")
         archive = zipfile.ZipFile(file)
@@ -36,7 +41,8 @@ def read_npz(path: Path) -> Clip:
         member = members.get("poses") or members.popitem()[1]
         with archive.open(member) as stream:
             clip = _read_poses(stream, member.file_size, str(path))
-    return _with_facts(clip, facts)
+        clip = _with_facts(clip, facts)
+    return main_people(clip, entities) if clip.estimator else clip
 
 
 def clip_from_array(poses: np.ndarray, source: str, has_score: bool | None = None) -> Clip:
@@ -114,4 +120,6 @@ def _with_facts(clip: Clip, facts: dict[str, np.ndarray]) -> Clip:
     for name, count in zip(("entity_names", "joint_names"), clip.poses.shape[1:], strict=False):
         if name in facts and facts[name].shape == (count,) and facts[name].dtype.kind == "U":
             fields[name] = tuple(facts[name].tolist())
+    if ESTIMATOR_KEY in facts and clip.poses.shape[2:] == BODY_SHAPE:
+        fields["estimator"] = EstimatorFile.from_json(json.loads(facts[ESTIMATOR_KEY].item()))
     return dataclasses.replace(clip, **fields)

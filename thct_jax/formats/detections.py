@@ -10,10 +10,7 @@ from thct_jax.clip import MAX_BODIES, Clip, check_limits, clean_bodies
 from thct_jax.errors import UserError
 from thct_jax.formats.timing import Timing
 from thct_jax.skeletons import Skeleton
-from thct_jax.tracking.people import follow_people, join_ids
-
-_CROWD_FRAMES = 30  # More bodies than a clip keeps, in fewer frames, are false detections.
-_LARGEST_CROWD = 16
+from thct_jax.tracking.people import follow_people, join_ids, slots_for
 
 
 class NobodyError(UserError):
@@ -39,12 +36,13 @@ class Detections:
         """Follows the people from frame to frame, and keeps the main `entities`."""
         bodies, origin = self._cleaned(entities)
         frames, length = self.timing.frames, self.timing.length
+        in_view = np.bincount(frames[bodies.any(axis=(1, 2))], minlength=length)
+        slots = slots_for(entities, in_view)
+        check_limits((length, slots, *bodies.shape[1:]), self.source)
         poses, ids = follow_people(
-            frames, bodies, length, entities, ids=self.ids, has_score=self.has_score
+            frames, bodies, length, slots, ids=self.ids, has_score=self.has_score
         )
-        in_view = np.sort(np.bincount(frames[bodies.any(axis=(1, 2))], minlength=length))
-        crowd = int(min(in_view[-min(_CROWD_FRAMES, length)], _LARGEST_CROWD))
-        return self._clip(poses, ids, origin, facts | {"crowd": crowd})
+        return self._clip(poses, ids, origin, facts)
 
     def every_entity(self, entities: int, *, ids_may_change: bool, **facts: Any) -> Clip:
         """Gives each id a slot, unless they are a tracker's many short-lived ones."""

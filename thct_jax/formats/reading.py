@@ -23,6 +23,8 @@ from thct_jax.formats.tools.c3d import read_c3d
 from thct_jax.formats.tools.mmaction import read_mmaction
 from thct_jax.formats.tools.trc import read_trc
 from thct_jax.formats.tools.ultralytics import is_ultralytics_frame, read_ultralytics
+from thct_jax.formats.videos import Model, read_video
+from thct_jax.video.decoding import is_video
 
 Reader = Callable[[Path], Clip]  # `read_clip`, with its options chosen.
 
@@ -42,18 +44,24 @@ _TABLE_KINDS = (
 )
 
 
-def read_clip(path: str | os.PathLike[str], entities: int = 2) -> Clip:
-    """Reads a whole recording. Where it lists any number of people, keeps the main `entities`."""
+def read_clip(path: str | os.PathLike[str], entities: int = 2, model: Model = None) -> Clip:
+    """Reads a whole recording. Where it lists any number of people, keeps the main `entities`.
+
+    A video's poses are estimated by `model`, which is an ONNX file of RTMO or a `PoseEstimator`.
+    """
     path = Path(path)
     try:
         if path.is_dir():
             return _read_folder(path, entities)
         if not path.is_file():
-            return _read_one_video(path, entities)
+            return _read_frame_set(path, entities)
+        if is_video(path):
+            return read_video(path, entities, model)
         if path.suffix.lower() not in READERS:
             raise UserError(
-                f"{path}: is not a known kind of clip. Give a {', '.join(READERS)} file, or a "
-                f"folder of OpenPose's or Ultralytics' frames.{_HINTS.get(path.suffix.lower(), '')}"
+                f"{path}: is not a known kind of clip. Give a {', '.join(READERS)} file, a video, "
+                "or a folder of OpenPose's or Ultralytics' frames."
+                + _HINTS.get(path.suffix.lower(), "")
             )
         return READERS[path.suffix.lower()](path, entities)
     except MemoryError:
@@ -79,7 +87,7 @@ def _read_folder(folder: Path, entities: int) -> Clip:
     return videos.popitem()[1].read(str(folder), entities)
 
 
-def _read_one_video(path: Path, entities: int) -> Clip:
+def _read_frame_set(path: Path, entities: int) -> Clip:
     """FOLDER/VIDEO names one of several videos whose frames share a folder."""
     videos = frame_sets(path.parent) if path.parent.is_dir() else {}
     if path.name not in videos:
@@ -142,7 +150,7 @@ def _read_hdf5(path: Path, entities: int) -> Clip:
 
 READERS: dict[str, Callable[[Path, int], Clip]] = {
     ".npy": lambda path, _: read_npy(path),
-    ".npz": lambda path, _: read_npz(path),
+    ".npz": read_npz,
     ".csv": _read_table,
     ".tsv": _read_table,
     ".txt": _read_text,

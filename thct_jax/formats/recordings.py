@@ -6,11 +6,15 @@ import re
 from pathlib import Path
 
 from thct_jax.errors import UserError
+from thct_jax.files import is_ours
 from thct_jax.formats.frame_folders import frame_sets, further_cameras, visible_entries
 from thct_jax.formats.pickles import load_pickle
-from thct_jax.formats.reading import READERS
+from thct_jax.formats.reading import READERS, read_clip
 from thct_jax.formats.text import read_bytes, read_top
 from thct_jax.formats.tools.mmaction import is_record
+from thct_jax.video.cache import sha256_of
+from thct_jax.video.decoding import is_video
+from thct_jax.video.poses import is_pose_file, video_digest
 
 # DeepLabCut, SLEAP and Pose2Sim each save one recording in two forms.
 _TWINS = {".h5": ".csv", ".hdf5": ".csv", ".c3d": ".trc"}
@@ -25,10 +29,14 @@ class Found:
 
 def find_recordings(folder: Path) -> Found:
     """Everything below `folder`. Where videos share a folder of frames, each is FOLDER/VIDEO."""
-    found = Found()
-    _search(folder, found, {folder.resolve(), *folder.resolve().parents})
-    found.recordings.sort()
+    found = _search_all(folder)
+    found.left_out |= _videos_with_poses(found.recordings)
+    found.recordings = [path for path in found.recordings if path not in found.left_out]
     return found
+
+
+def find_videos(folder: Path) -> list[Path]:
+    return list(filter(_is_video_file, _search_all(folder).recordings))
 
 
 def is_recording(path: Path) -> bool:
@@ -39,8 +47,8 @@ def is_recording(path: Path) -> bool:
 def _why_not_a_clip(file: Path) -> str | None:
     """None for a file that should be a clip, so that a fault in it is an error and not a skip."""
     suffix = file.suffix.lower()
-    if suffix not in READERS:
-        return "is not a kind of pose file"
+    if suffix not in READERS and not is_video(file):
+        return "is not a kind of pose file or video"
     if not (file.is_file() and os.access(file, os.R_OK)):
         return None
     is_note = suffix == ".txt" and file.name != "skeleton_pos.txt"
@@ -59,6 +67,41 @@ def _may_be_a_record(file: Path) -> bool:
         return b"keypoint" in data and is_record(load_pickle(data, str(file)))
     except UserError:
         return True
+
+
+def _is_video_file(path: Path) -> bool:
+    """A tool may name a folder of frames after its video."""
+    return is_video(path) and path.is_file()
+
+
+def _videos_with_poses(recordings: list[Path]) -> dict[Path, str]:
+    """The videos to leave out, with the reason. People keep videos beside the poses from them."""
+    videos = set(filter(_is_video_file, recordings))
+    if not videos:
+        return {}
+    others = [path for path in recordings if path not in videos]
+    ours = {path for path in others if is_ours(path.resolve(), is_pose_file)}
+    if foreign := next((path for path in others if path not in ours and _is_readable(path)), None):
+        return dict.fromkeys(videos, f"is a video, and pose files such as {foreign.name} go first")
+    by_video = {video_digest(path): path for path in ours}
+    twins = {video: by_video.get(sha256_of(video)) for video in videos} if ours else {}
+    return {video: f"is the same recording as {twin}" for video, twin in twins.items() if twin}
+
+
+def _is_readable(path: Path) -> bool:
+    """Annotations and a camera's notes have the suffixes of pose files too."""
+    try:
+        read_clip(path)
+    except UserError:
+        return False
+    return True
+
+
+def _search_all(folder: Path) -> Found:
+    found = Found()
+    _search(folder, found, {folder.resolve(), *folder.resolve().parents})
+    found.recordings.sort()
+    return found
 
 
 def _search(folder: Path, found: Found, ancestors: set[Path]) -> None:

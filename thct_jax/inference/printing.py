@@ -51,6 +51,7 @@ class TimelinePrinter:
         if self._form == "json":
             result = {"file": file, "segments": known, "totals": totals, **notes}
             print(json.dumps(result), flush=True)
+            return
         self._rows += [{"file": file, **fields} for fields in known]
         parts = [f"{label} {of['count']} ({_duration(of)})" for label, of in totals.items()]
         self._summaries.append(as_unicode(f"{file}: {', '.join(parts) or 'nothing found'}."))

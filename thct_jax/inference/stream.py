@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from thct_jax.clip import MAX_BODIES, Clip, clean_bodies, zero_unseen
+from thct_jax.clip import MAX_BODIES, Clip, clean_bodies, subtract_origin, zero_unseen
 from thct_jax.data.matching import conform, shape_error
 from thct_jax.errors import UserError
 from thct_jax.inference.doubts import size_warning
@@ -27,6 +27,7 @@ class Stream:
         self._frames, self._usable = 0, True
         self._warning: str | None = None
         self._origin: np.ndarray | None = None
+        self._has_seen_somebody = False
         self._segments: list[Segment] | None = None
 
     @property
@@ -85,11 +86,8 @@ class Stream:
 
     def _near_the_origin(self, bodies: np.ndarray, has_score: bool) -> np.ndarray:
         """As float32. Far-away coordinates all lose the origin that the first bodies needed."""
-        cleaned = zero_unseen(bodies, has_score)
-        if self._origin is None and cleaned.any():
-            origin = clean_bodies(bodies, has_score)[1]
-            self._origin = np.zeros(0) if origin is None else origin
-        if self._origin is not None and (axes := len(self._origin)):
-            seen = cleaned.any(axis=-1, keepdims=True)
-            cleaned[..., :axes] = np.where(seen, bodies[..., :axes] - self._origin, 0)
+        if self._has_seen_somebody:
+            return subtract_origin(bodies, zero_unseen(bodies, has_score), self._origin)
+        cleaned, self._origin = clean_bodies(bodies, has_score)
+        self._has_seen_somebody = bool(cleaned.any())
         return cleaned

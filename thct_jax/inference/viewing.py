@@ -1,8 +1,9 @@
-"""`thct view`: a raw file as an animation, with a run's opinion of it."""
+"""`thct view`: a raw file as an animation or a video, with a run's opinion of it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,27 @@ from thct_jax.data.matching import check_joints, conform, with_skeleton
 from thct_jax.data.measures import seen_joints
 from thct_jax.errors import UserError
 from thct_jax.formats.reading import read_clip
-from thct_jax.reports.animation import check_destination, write_animation
+from thct_jax.formats.videos import clip_of
+from thct_jax.inference.attribution import attribute
+from thct_jax.inference.reading import RunReader, warnings_named
+from thct_jax.reports import animation, overlay
 from thct_jax.skeletons import Layout, Skeleton, recognise_skeleton
+from thct_jax.timeline.segment import Segment
+from thct_jax.tracking.people import AtLeast
+from thct_jax.video.estimator import PoseEstimator
+from thct_jax.video.poses import video_poses
 
 if TYPE_CHECKING:
     from thct_jax.inference.predictor import Predictor
 
 _COLOURS = ("blue", "orange", "green", "purple", "ochre", "pink")  # As `entity_colour` has them.
+_NAMED_JOINTS = 3
+
+
+class Verdict(NamedTuple):
+    caption: str
+    shading: np.ndarray | None = None  # [T, M, V]
+    segments: Sequence[Segment] = ()
 
 
 def view(
@@ -27,36 +42,96 @@ def view(
     out: Path,
     skeleton: Skeleton | None = None,
     channels: str | None = None,
+    model: Path | None = None,
 ) -> str:
-    """Writes the animation, and returns a sentence on which colour is whom."""
-    check_destination(out)
-    if run is None:
-        clip = read_clip(file)
-        clip = _with_channels(with_skeleton(clip, skeleton) if skeleton else clip, channels)
-        layout, caption = _layout_of(clip, skeleton), Path(file).name
-    else:
-        from thct_jax.inference.labelling import read_for, warnings_named  # These two bring JAX.
-        from thct_jax.inference.predictor import load
-
-        predictor = load(run)
+    """Writes a GIF or an MP4, and returns a few sentences on what it shows."""
+    if out.suffix.lower() == ".mp4":
+        overlay.check_destination(out, Path(file))
+        return _draw_on_video(file, _load(run), out, model)
+    animation.check_destination(out)
+    if predictor := _load(run):
         layout = predictor.run.layout
-        clip = _with_channels(read_for(layout, file, skeleton), channels)
+        clip = _with_channels(RunReader(layout, skeleton, model).read(file), channels)
         with warnings_named(file):
-            caption = _verdict(predictor, clip)
+            by_segments = predictor.run.config.model.per_frame
+            verdict = (_of_segments if by_segments else _of_whole_clip)(predictor, clip)
+    else:
+        clip = read_clip(file, model=model)
+        clip = _with_channels(with_skeleton(clip, skeleton) if skeleton else clip, channels)
+        layout, verdict = _layout_of(clip, skeleton), Verdict(Path(file).name)
     poses, entities = conform(clip, layout)
     names = clip.entity_names or [f"entity {entity}" for entity in range(clip.poses.shape[1])]
     present = np.flatnonzero(poses.any(axis=(0, 2, 3))).tolist()
     legend = {slot: names[entities[slot]] for slot in present}
-    write_animation(poses, layout, out, caption, legend)
+    animation.write_animation(poses, layout, out, verdict.caption, legend, verdict.shading)
     colours = [f"{_COLOURS[slot % len(_COLOURS)]} is {name}" for slot, name in legend.items()]
-    return f"Colours: {', '.join(colours)}." if colours else "There is nobody in it."
+    description = f"Colours: {', '.join(colours)}." if colours else "There is nobody in it."
+    if verdict.shading is not None and verdict.shading.any():
+        description += f" {_describe_shading(verdict.shading, clip, layout, legend)}"
+    return description
 
 
-def _verdict(predictor: "Predictor", clip: Clip) -> str:
-    if predictor.run.config.model.per_frame:
-        return ", then ".join(segment.label for segment in predictor.timeline(clip)) or "no label"
+def _draw_on_video(file: str, predictor: "Predictor | None", out: Path, model: Path | None) -> str:
+    """With a run, it draws the people whom the model is given; without one, everybody."""
+    if predictor:
+        layout = predictor.run.layout
+        found = RunReader(layout, model=model).video_poses(file)
+        clip = clip_of(found, file, layout.shape[0])
+        with warnings_named(file):
+            verdict = _of_segments(predictor, clip)
+    else:
+        found = video_poses(Path(file), PoseEstimator(model))
+        clip = clip_of(found, file, AtLeast(2))
+        layout, verdict = _layout_of(clip, None), Verdict("")
+    drawn = dataclasses.replace(found, poses=conform(clip, layout).poses)
+    overlay.write_overlay(Path(file), drawn, layout, out, verdict.segments, verdict.shading)
+    return f"Timeline: {verdict.caption}." if predictor else "With --run it would have labels too."
+
+
+def _load(run: Path | None) -> "Predictor | None":
+    if run is None:
+        return None
+    from thct_jax.inference.predictor import load  # It brings JAX.
+
+    return load(run)
+
+
+def _of_whole_clip(predictor: "Predictor", clip: Clip) -> Verdict:
     (result,) = predictor.predict([clip])
-    return f"{result.label} ({result.scores[result.label]:.0%})" if result.label else "no label"
+    if not result.label:
+        return Verdict("no label")
+    shading = attribute(predictor, conform(clip, predictor.run.layout).poses, result.label)
+    return Verdict(f"{result.label} ({result.scores[result.label]:.0%})", shading)
+
+
+def _of_segments(predictor: "Predictor", clip: Clip) -> Verdict:
+    segments, shading = predictor.timeline(clip), None
+    if not predictor.run.config.model.per_frame:
+        poses = conform(clip, predictor.run.layout).poses
+        shading = np.zeros(poses.shape[:3], np.float32)
+        for segment in segments:
+            span = slice(clip.frame_index(segment.start), clip.frame_index(segment.end))
+            shading[span] = attribute(predictor, poses[span], segment.label)
+    caption = ", then ".join(segment.label for segment in segments)
+    return Verdict(caption or "no label", shading, segments)
+
+
+def _describe_shading(
+    shading: np.ndarray, clip: Clip, layout: Layout, legend: dict[int, str]
+) -> str:
+    """Names the entity with the most weight, and its joints and frames above half the peak."""
+    totals = shading.sum(axis=(0, 2))
+    slot = int(totals.argmax())
+    by_joint, by_frame = shading[:, slot].sum(axis=0), shading[:, slot].sum(axis=1)
+    names = layout.skeletons[slot].joint_names or [f"joint {j}" for j in range(len(by_joint))]
+    strongest = np.argsort(-by_joint)[:_NAMED_JOINTS]
+    joints = [names[joint] for joint in strongest if by_joint[joint] >= by_joint.max() / 2]
+    first, last = np.flatnonzero(by_frame >= by_frame.max() / 2)[[0, -1]].tolist()
+    return (
+        f"Yellow shows what decided the label: {totals[slot] / totals.sum():.0%} of it lies on "
+        f"{legend[slot]}, most on {', '.join(joints)}, in frames {clip.frame_number(first)} to "
+        f"{clip.frame_number(last)}."
+    )
 
 
 def _with_channels(clip: Clip, flag: str | None) -> Clip:

@@ -1,16 +1,16 @@
 """A clip as an animated GIF."""
 
-import contextlib
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw
 
 from thct_jax.errors import UserError
 from thct_jax.files import MARK, atomic_write, check_replaceable
-from thct_jax.reports.projection import ASPECT, entity_colour, project, visible_bones
+from thct_jax.reports.drawing import SHADE, draw_skeletons, font_for, printable, shade_colour
+from thct_jax.reports.projection import ASPECT, entity_colour, project
 from thct_jax.skeletons import Layout
 
 MAX_FRAMES = 200  # A longer clip is shown faster.
@@ -22,16 +22,12 @@ _INK = "#1c2330"
 _FONT_SIZE = 17
 _LINE_HEIGHT = round(1.4 * _FONT_SIZE)
 _LEGEND_COLUMNS = 2
-# Pillow's own font has little beyond ASCII. These come with Linux or macOS.
-_SYSTEM_FONTS = ("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf")
-
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def check_destination(out: Path) -> None:
     """Refuses a name that is not a GIF's, and a file that is not an earlier animation."""
     if out.suffix.lower() != ".gif":
-        raise UserError(f"{out}: the animation is a GIF. Give a name that ends in .gif.")
+        raise UserError(f"{out}: give a name that ends in .gif, or in .mp4 to draw on a video.")
     check_replaceable(out, _is_our_animation)
 
 
@@ -41,20 +37,24 @@ def write_animation(
     out: Path,
     caption: str = "",
     legend: Mapping[int, str] | None = None,
+    shading: np.ndarray | None = None,
 ) -> None:
     """Animates [T, M, V, C] upright, with one colour for each entity and the caption below.
 
-    `legend` has the names of the entities, by their index.
+    `legend` has the names of the entities, by their index. `shading` [T, M, V] runs from 0 to 1.
     """
     check_destination(out)
-    caption = _printable(caption)
+    caption = printable(caption)
     background = _add_legend(_draw_background(caption), legend or {})
-    palette = _palette([_INK, *dict.fromkeys(map(entity_colour, range(len(layout.skeletons))))])
-    view = project(poses, layout, MAX_FRAMES)
+    colours = dict.fromkeys(map(entity_colour, range(len(layout.skeletons))))
+    palette = _palette([_INK, SHADE, *colours])
+    shown = np.linspace(0, len(poses) - 1, min(len(poses), MAX_FRAMES)).round().astype(int)
+    shading = np.zeros((len(shown), *poses.shape[1:3])) if shading is None else shading[shown]
     frames = []
-    for index, entities in enumerate(view):
+    for index, joints in enumerate(project(poses[shown], layout, MAX_FRAMES)):
         frame = background.copy()
-        frame.paste(_draw_frame(entities, layout, progress=(index + 1) / len(view)))
+        frame.paste(_draw_frame(joints, layout, shading[index]))
+        _draw_progress(frame, shading.max(axis=(1, 2)), done=index + 1)
         frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
     with atomic_write(out) as temporary:
         frames[0].save(
@@ -72,26 +72,23 @@ def _is_our_animation(path: Path) -> bool:
         return gif.info["comment"].startswith(f"{MARK}:".encode()) and gif.width == _WIDTH
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _draw_frame(entities: np.ndarray, layout: Layout, progress: float) -> Image.Image:
+def _draw_frame(joints: np.ndarray, layout: Layout, shading: np.ndarray) -> Image.Image:
     width, height = _WIDTH * _OVERSAMPLING, _HEIGHT * _OVERSAMPLING
     image = Image.new("RGB", (width, height), "white")
-    draw = ImageDraw.Draw(image)
-    for entity, skeleton in enumerate(layout.skeletons):
-        joints, colour = entities[entity] * height, entity_colour(entity)
-        for bone in visible_bones(joints, skeleton):
-            draw.line(bone.ravel().tolist(), colour, width=3 * _OVERSAMPLING)
-        for joint in joints[np.isfinite(joints[:, 0])]:
-            draw.circle(joint.tolist(), 3.5 * _OVERSAMPLING, colour)
-    draw.rectangle((0, height - 2 * _OVERSAMPLING, progress * width, height), "#c6c8cb")
+    draw_skeletons(image, joints * height, layout, shading, line=3 * _OVERSAMPLING)
     return image.reduce(_OVERSAMPLING)
 
 
+def _draw_progress(frame: Image.Image, shading: np.ndarray, done: int) -> None:
+    """A bar along the foot of the picture. `shading` [T] colours the frames that mattered."""
+    draw, edges = ImageDraw.Draw(frame, "RGBA"), np.linspace(0, _WIDTH, len(shading) + 1).round()
+    for left, right, weight in zip(edges, edges[1:] - 1, shading, strict=False):
+        draw.rectangle((left, _HEIGHT - 10, right, _HEIGHT - 3), shade_colour(weight))
+    draw.rectangle((0, _HEIGHT - 2, edges[done], _HEIGHT - 1), "#c6c8cb")
+
+
 def _draw_background(caption: str) -> Image.Image:
-    font = _font_for(caption)
+    font = font_for(caption, _FONT_SIZE)
     columns = 80
     while True:
         lines = textwrap.wrap(caption, columns, max_lines=4, placeholder="...")
@@ -114,29 +111,15 @@ def _add_legend(background: Image.Image, legend: Mapping[int, str]) -> Image.Ima
     image = Image.new("RGB", (_WIDTH, background.height + rows * _LINE_HEIGHT), "white")
     image.paste(background)
     column_width = _WIDTH / min(len(legend), _LEGEND_COLUMNS)
-    font = _font_for(_printable("".join(legend.values())))
+    font = font_for(printable("".join(legend.values())), _FONT_SIZE)
     for place, (entity, name) in enumerate(legend.items()):
         row, column = divmod(place, _LEGEND_COLUMNS)
-        name = _printable(name)[:80]
+        name = printable(name)[:80]
         while font.getlength(name) > 0.94 * column_width:
             name = name[:-4] + "..."
         where = ((column + 0.5) * column_width, background.height + row * _LINE_HEIGHT)
         ImageDraw.Draw(image).text(where, name, entity_colour(entity), font, anchor="ma")
     return image
-
-
-def _font_for(text: str) -> Font:
-    """The first font that lacks the fewest of the text's characters."""
-    fonts = [ImageFont.load_default(_FONT_SIZE)]
-    for name in _SYSTEM_FONTS:
-        with contextlib.suppress(OSError):
-            fonts.append(ImageFont.truetype(name, _FONT_SIZE))
-
-    def missing(font: Font) -> int:
-        placeholder = bytes(font.getmask("\uffff"))  # No font has this one.
-        return sum(bytes(font.getmask(character)) == placeholder for character in set(text))
-
-    return min(fonts, key=missing)
 
 
 def _palette(colours: list[str]) -> Image.Image:

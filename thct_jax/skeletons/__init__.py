@@ -24,7 +24,7 @@ from thct_jax.skeletons.known import (
     find_skeleton,
     recognise_skeleton,
 )
-from thct_jax.skeletons.layout import Layout
+from thct_jax.skeletons.layout import EstimatorFile, Layout
 from thct_jax.skeletons.skeleton import Skeleton
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "NTU",
     "POSETRACK",
     "SBU",
+    "EstimatorFile",
     "Layout",
     "Skeleton",
     "find_skeleton",

@@ -9,6 +9,21 @@ from thct_jax.skeletons.vocabulary import Names
 
 
 @dataclasses.dataclass(frozen=True)
+class EstimatorFile:
+    """The weights that turned videos into poses, which are known by their content."""
+
+    sha256: str
+    path: str = dataclasses.field(default="", compare=False)  # Empty for the default weights.
+
+    def __str__(self) -> str:
+        return f"{self.path or 'RTMO-s'} (SHA-256 {self.sha256[:12]})"
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "EstimatorFile":
+        return cls(str(stored["sha256"]), str(stored["path"]))
+
+
+@dataclasses.dataclass(frozen=True)
 class Layout:
     skeletons: tuple[Skeleton, ...]  # One for each entity.
     coordinates: int = 3
@@ -16,6 +31,7 @@ class Layout:
     # Each of these is None where the files do not say, or do not agree.
     entity_names: Names | None = None
     fps: float | None = None
+    estimator: EstimatorFile | None = None  # Where the poses came from videos.
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -34,12 +50,14 @@ class Layout:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Layout":
         """Also reads format 1, which has neither names nor a frame rate."""
+        estimator = stored.get("estimator")
         return cls(
             skeletons=tuple(map(_skeleton_from_json, stored["skeletons"])),
             coordinates=stored["coordinates"],
             has_score=stored["has_score"],
             entity_names=tuple(stored.get("entity_names") or ()) or None,
             fps=stored.get("fps"),
+            estimator=EstimatorFile.from_json(estimator) if estimator else None,
         )
 
 

@@ -11,11 +11,25 @@ from thct_jax.tracking.linking import link_frames
 from thct_jax.tracking.slots import fill_slots
 
 _PLACEHOLDER = 0.2  # An id that repeats in more than this share of its frames names nobody.
+_CROWD_FRAMES = 30  # Further bodies that are in fewer frames than this are false detections.
+MAX_CROWD = 16
+
+
+class AtLeast(int):
+    """A number of entities that grows to all those who are in view at once for a while."""
 
 
 class Placed(NamedTuple):
     poses: np.ndarray  # [T, entities, V, C]; float64 if the bodies were, and otherwise float32.
     ids: np.ndarray  # [entities]: the id that fills most of each slot, or -1.
+
+
+def slots_for(entities: int, in_view: np.ndarray) -> int:
+    """How many entities to keep, given the number of bodies in each frame."""
+    if not isinstance(entities, AtLeast):
+        return entities
+    crowd = np.sort(in_view)[-min(_CROWD_FRAMES, len(in_view))]
+    return int(max(entities, min(crowd, MAX_CROWD)))
 
 
 def follow_people(

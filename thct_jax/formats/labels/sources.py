@@ -24,6 +24,7 @@ from thct_jax.formats.labels.spelling import as_unicode, split_and_rest, tidy
 from thct_jax.formats.labels.stgcn import label_file_of, list_arrays
 from thct_jax.formats.reading import read_clip
 from thct_jax.formats.recordings import visible_entries
+from thct_jax.formats.videos import Model
 from thct_jax.progress import say
 
 WHAT_TO_GIVE = (
@@ -36,13 +37,17 @@ _ELAN = ".eaf"
 
 
 def list_examples(
-    raw: Sequence[Path], entities: int, label_map: Path | None = None, time_unit: str = ""
+    raw: Sequence[Path],
+    entities: int,
+    label_map: Path | None = None,
+    time_unit: str = "",
+    model: Model = None,
 ) -> list[Example]:
     """Lists the clips without reading them, and names on stderr each file that is left out."""
     listed: dict[Path, list[Example]] = {}
     unused: dict[Path, str] = {}
     used = set()
-    read = functools.partial(read_clip, entities=entities)
+    read = functools.partial(read_clip, entities=entities, model=model)
 
     @functools.cache
     def clips_beside(folder: Path) -> list[Path]:

@@ -1,0 +1,24 @@
+"""The libraries of the `video` extra, which are imported only when a video needs them."""
+
+import importlib
+import os
+from types import ModuleType
+
+from thct_jax.errors import SetupError
+
+
+def require(name: str) -> ModuleType:
+    # onnxruntime reports its use to Microsoft, unless this is set before it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"Videos need the `video` extra, and {error.name} is not installed. "
+            'In a clone of thct_jax, run: pip install ".[video]"'
+        ) from None
+    except ImportError as error:
+        raise SetupError(
+            f"{name} cannot be loaded ({error}). Its OpenCV needs the system's graphics libraries. "
+            "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0"
+        ) from None
