@@ -106,10 +106,10 @@ def test_pose_files_prepare_as_their_videos_do(filmed, tmp_path):
 def test_annotations_in_seconds_may_name_videos(filmed, tmp_path, listing):
     for take in range(3):
         shutil.copy(filmed / f"raw/bow/{take}.mp4", tmp_path)
-    header = "path label start end"
+    header, suffix = "path label start end", ".mp4"
     if listing == "boris":
-        header = "media_file behavior start_(s) stop_(s)"
-    rows = [(f"{take}.mp4", "bow", 0.25, 0.75) for take in range(3)]
+        header, suffix = "observation_id behavior start_(s) stop_(s)", ""
+    rows = [(f"{take}{suffix}", "bow", 0.25, 0.75) for take in range(3)]
     write_manifest(tmp_path / "events.csv", header, rows)
     main(
         ["prepare", "recordings", str(tmp_path), f"--name={listing}", f"--model={filmed}/dots.onnx"]

@@ -41,7 +41,8 @@ def _weigh(evidence: Evidence, poses: np.ndarray) -> np.ndarray:
     """Each joint's worth, spread over time by the worth of its entity's windows."""
     frames, entities, joints, _ = poses.shape
     seen = seen_joints(poses)[..., None]
-    still = (poses.sum(axis=0) / np.maximum(seen.sum(axis=0), 1) * seen).astype(np.float32)
+    usual = np.ma.median(np.ma.array(poses, mask=np.broadcast_to(~seen, poses.shape)), axis=0)
+    still = (usual.filled(0) * seen).astype(np.float32)
     whole, frozen = evidence(poses), evidence(still)
     each_joint = np.eye(entities * joints, dtype=bool).reshape(-1, 1, entities, joints, 1)
     if whole - frozen < _LEAST_FROM_MOTION * abs(whole):
