@@ -198,11 +198,11 @@ def compare(size: str) -> dict[str, Any]:
     import jax
     import torch
     from flax.traverse_util import flatten_dict
-    from thct_jax.model.building import build_model
 
     from benchmarks.torch_model import THCTNet
     from thct_jax.devices import fastest_precision
     from thct_jax.model.backends import compile_forward
+    from thct_jax.model.building import build_model
     from thct_jax.model.flops import forward_flops
 
     problem, rng = Problem.of(size, batch=2), np.random.default_rng(0)

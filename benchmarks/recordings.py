@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thct_jax.data.measures import body_sizes
+from thct_jax.data.joints import body_sizes
 from thct_jax.timeline.segment import Segment
 
 _JITTER = 0.005  # Of a motionless body's joints, in body sizes.

@@ -1,4 +1,5 @@
 import dataclasses
+import math
 
 import jax
 import numpy as np
@@ -8,7 +9,8 @@ from scipy.spatial.transform import Rotation
 from tests.pose_files import walkers
 from thct_jax.data.augment import Augmentation, rotate
 from thct_jax.data.batches import Batches
-from thct_jax.data.preprocess import Preprocessing, resample
+from thct_jax.data.preprocess import Preprocessing
+from thct_jax.data.resampling import resample
 from thct_jax.skeletons import SBU, Layout
 
 SEEDS = range(20)
@@ -21,6 +23,19 @@ def test_resampling_is_linear_with_half_frame_centres(seed):
     positions = (np.arange(frames) + 0.5) * length / frames - 0.5
     expected = np.apply_along_axis(lambda y: np.interp(positions, np.arange(length), y), 0, poses)
     np.testing.assert_allclose(resample([poses[:1], poses], frames)[1], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_long_clip_becomes_means_of_its_seen_joints(seed):
+    rng = np.random.default_rng(seed)
+    poses = walkers(int(rng.integers(1, 200)), seed=seed)
+    poses[rng.random(poses.shape[:3]) < 0.3] = 0
+    group = math.ceil(len(poses) / 16)
+    seen = np.ma.masked_equal(poses, 0)
+    expected = [seen[at : at + group].mean(0).filled(0) for at in range(0, len(poses), group)]
+    padded = np.insert(poses, [0, len(poses) // 2], 0, axis=0)
+    averaged = Preprocessing(8, 3, False, average_frames=True).without_gaps(padded)
+    np.testing.assert_allclose(averaged, expected, rtol=1e-5)
 
 
 def test_whole_clips_lose_a_fortieth_at_each_end():

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.pose_files import walkers
+from thct_jax.data.gaps import fill_gaps
 from thct_jax.formats.benchmarks.sbu import read_sbu
 from thct_jax.tracking import linking
-from thct_jax.tracking.gaps import fill_gaps
 from thct_jax.tracking.people import follow_people, join_ids, keep_main
 from thct_jax.tracking.tracker import Tracker
 

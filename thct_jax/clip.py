@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 
 import numpy as np
 
@@ -105,21 +106,26 @@ def zero_unseen(bodies: np.ndarray, has_score: bool | None) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):  # The caller names what is not finite.
         for channel, values in zip(channels, np.moveaxis(given, -1, 0), strict=True):
             channel[...] = values
+    bodies[unseen_joints(channels, has_score)] = 0
+    return bodies
+
+
+def unseen_joints(channels: np.ndarray, has_score: bool | None) -> np.ndarray:
+    """[C, ..., V] to [..., V]. An export traces this too, so it keeps to the array's namespace."""
     # Where the last channel may be a confidence, it does not show that a joint was seen.
     coordinates = channels if has_score is False else channels[:-1]
-    unseen = functools.reduce(np.logical_and, map(np.isnan, coordinates))
+    unseen = functools.reduce(operator.and_, map(channels.__array_namespace__().isnan, coordinates))
     if has_score:
         unseen |= channels[-1] <= 0
     if has_score and len(coordinates) == 2:
         unseen |= _in_the_corner(*coordinates)
-    bodies[unseen] = 0
-    return bodies
+    return unseen
 
 
 def _in_the_corner(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Ultralytics puts hidden joints at 0, 0. Centring a body does too, but leaves negatives."""
     at_origin = (x == 0) & (y == 0)
-    if not at_origin.any():
+    if at_origin.any() is np.False_:
         return at_origin
     return at_origin & ~((x < 0) | (y < 0)).any(axis=-1, keepdims=True)
 

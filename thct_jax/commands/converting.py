@@ -10,6 +10,13 @@ def add_commands(subparsers: Subparsers) -> None:
     add("run", metavar="RUN", type=Path)
     add("--format", dest="form", choices=("onnx", "stablehlo"), required=True)
     add("--out", type=Path, metavar="FILE", required=True)
+    add(
+        "--inputs",
+        choices=("poses", "keypoints"),
+        default="poses",
+        help="keypoints: one raw clip of any length to probabilities; "
+        "poses (default): a preprocessed batch to logits",
+    )
 
     add = add_command(subparsers, "import-ista", import_ista).add_argument
     add("weights", metavar="WEIGHTS", type=Path, help="a .pt file, or an .npz of the same names")
@@ -17,11 +24,12 @@ def add_commands(subparsers: Subparsers) -> None:
     add("--workdir", type=Path, metavar="RUN", required=True)
 
 
-def export(run: Path, form: str, out: Path) -> None:
-    """Writes a deployable model from [N, T, M, V, C] to logits."""
+def export(run: Path, form: str, out: Path, inputs: str) -> None:
+    """Writes the model as one file that runs without this package."""
     from thct_jax.inference.export import export
 
-    print(f"Wrote {out}. Its classes and preprocessing are in {export(run, form, out)}.")
+    settings = export(run, form, out, inputs)
+    print(f"Wrote {out}. Its classes and preprocessing are in {settings}.")
 
 
 def import_ista(weights: Path, ista_config: Path, workdir: Path) -> None:

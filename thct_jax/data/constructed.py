@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thct_jax.data.measures import body_sizes
+from thct_jax.data.joints import body_sizes
 from thct_jax.data.synthetic import CLASSES, generate_clip
 from thct_jax.errors import UserError
 from thct_jax.files import atomic_write

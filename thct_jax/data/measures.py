@@ -1,10 +1,12 @@
 """How long, how large and how lively clips are."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 import numpy as np
+
+from thct_jax.data.gaps import drop_empty_frames
+from thct_jax.data.joints import body_sizes, seen_joints
 
 _SAMPLED_PARTS, _PART_FRAMES = 32, 512
 
@@ -37,29 +39,6 @@ class Typical:
 def occupied_frames(poses: np.ndarray) -> np.ndarray:
     """The indices of the frames of [T, M, V, C] with somebody in them."""
     return np.flatnonzero(poses.any(axis=(1, 2, 3)))
-
-
-def drop_empty_frames(poses: np.ndarray) -> np.ndarray:
-    """Padding and missed frames say nothing of the action. A clip of nothing else is kept."""
-    occupied = occupied_frames(poses)
-    return poses[occupied] if 0 < len(occupied) < len(poses) else poses
-
-
-def seen_joints(poses: np.ndarray) -> np.ndarray:
-    """[..., C] to [...]: is any channel other than zero?"""
-    # Many times faster than `any` over so short an axis.
-    return functools.reduce(np.logical_or, np.moveaxis(poses != 0, -1, 0))
-
-
-def body_sizes(points: np.ndarray) -> np.ndarray:
-    """[N, T, M, V, C] to [N]: the root mean square distance of joints from their body's centre."""
-    seen = seen_joints(points).astype(np.float32)
-    count = np.einsum("ntmv->ntm", seen)
-    offsets = np.moveaxis(points, -1, 0).astype(np.float32, order="C")
-    offsets -= (np.einsum("cntmv->cntm", offsets) / np.maximum(count, 1))[..., None]
-    offsets *= seen
-    squares = np.einsum("cntmv,cntmv->n", offsets, offsets)
-    return np.sqrt(squares / np.maximum(count.sum((1, 2)), 1))
 
 
 def movement(points: np.ndarray, lag: int) -> np.ndarray:

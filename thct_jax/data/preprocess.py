@@ -1,15 +1,21 @@
-"""Clips of any length to the model's input, for training, evaluation and prediction alike."""
+"""Clips of any length to the model's input, for training, evaluation, prediction and export.
+
+An export traces this code with JAX, for any number of frames. So it computes with the arrays' own
+namespace, and no shape depends on a value: frames are moved to the end and counted, not dropped.
+A test such as `x.all() is np.True_` is a shortcut that only NumPy takes.
+"""
 
 import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
+from thct_jax.data.gaps import fill_gaps, occupied_first
+from thct_jax.data.joints import body_sizes, channels_first
 from thct_jax.data.matching import conform
-from thct_jax.data.measures import body_sizes, drop_empty_frames, seen_joints
+from thct_jax.data.resampling import Count, average_frames, resample
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.skeletons import Layout, Skeleton
-from thct_jax.tracking.gaps import fill_gaps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,31 +36,42 @@ class Preprocessing:
 
     def of_conformed(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """The same, for whole clips with the model's M and C, whose unseen joints are zero."""
-        clips = [self.without_gaps(clip) for clip in clips]
-        margins = [int(self.margin * len(clip)) for clip in clips]
-        return self.of_crops([c[m : len(c) - m] for c, m in zip(clips, margins, strict=True)])
+        xp = clips[0].__array_namespace__()
+        clips, counts = zip(*map(self._closed_up, clips), strict=True)
+        lengths = xp.array(counts)[:, None]
+        margins = (self.margin * lengths).astype(int)
+        return self.normalised(resample(clips, self.frames, margins, lengths - 2 * margins))
 
     def without_gaps(self, poses: np.ndarray) -> np.ndarray:
         """A whole clip as it is before any crop."""
-        poses = drop_empty_frames(poses)
-        poses = fill_gaps(poses) if self.fill_gaps else poses
-        # Resampling reads two frames for each that it makes.
-        return average_frames(poses, 2 * self.frames) if self.average_frames else poses
+        poses, length = self._closed_up(poses)
+        return poses[:length]
 
     def of_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """The same, keeping every frame."""
+        """Parts of such clips to [N, frames, M, V, C], with no margin."""
         return self.normalised(resample(crops, self.frames))
 
     def normalised(self, batch: np.ndarray) -> np.ndarray:
-        """[N, T, M, V, C], changed in place."""
-        if self.normalise:
-            seen, points = seen_joints(batch), batch[..., : self.coordinates]
-            count, sizes = np.maximum(seen.sum((1, 2, 3)), 1), body_sizes(points)
-            weights = seen / np.where(sizes > 0, sizes, 1)[:, None, None, None]
-            for values in np.moveaxis(points, -1, 0):  # NumPy is slow over so short an axis.
-                centres = values.sum((1, 2, 3), dtype=np.float64) / count
-                values[:] = (values - centres[:, None, None, None].astype(np.float32)) * weights
-        return batch
+        """Of [N, T, M, V, C]."""
+        if not self.normalise:
+            return batch
+        xp, channels = batch.__array_namespace__(), channels_first(batch)
+        points, seen = channels[: self.coordinates], (channels != 0).any(axis=0).astype(np.float32)
+        sizes = body_sizes(xp.moveaxis(points, 0, -1))
+        # A frame at a time, as one long sum in float32 would lose digits.
+        sums = xp.einsum("cntmv->cnt", points).sum(axis=2)
+        points -= (sums / xp.maximum(seen.sum((1, 2, 3)), 1))[..., None, None, None]
+        points *= seen / xp.where(sizes > 0, sizes, 1)[:, None, None, None]
+        return xp.stack([*points, *channels[self.coordinates :]], axis=-1)
+
+    def _closed_up(self, poses: np.ndarray) -> tuple[np.ndarray, Count]:
+        """A clip without its gaps, and its length. Any frames past that are empty."""
+        poses, length = occupied_first(poses)
+        if self.fill_gaps:
+            poses = fill_gaps(poses, length)
+        if self.average_frames:  # Resampling reads two frames for each that it makes.
+            poses, length = average_frames(poses, length, 2 * self.frames)
+        return poses, length
 
     def _conform(self, poses: np.ndarray) -> np.ndarray:
         clip = clip_from_array(np.asarray(poses), "The array")
@@ -62,34 +79,3 @@ class Preprocessing:
         has_score = channels > self.coordinates if self.has_score is None else self.has_score
         skeletons = (Skeleton("", tuple(range(joints))),) * (self.entities or entities)
         return conform(clip, Layout(skeletons, self.coordinates, has_score)).poses
-
-
-def average_frames(poses: np.ndarray, most: int) -> np.ndarray:
-    """Shortens [T, M, V, C] to at most `most` frames, each the mean of a run of seen joints."""
-    group = -(-len(poses) // most)
-    if group == 1:
-        return poses
-    starts = np.arange(0, len(poses), group)
-    counts = np.add.reduceat(seen_joints(poses).astype(np.float32), starts)
-    return np.add.reduceat(poses, starts) / np.maximum(counts, 1)[..., None]
-
-
-def resample(clips: Sequence[np.ndarray], frames: int) -> np.ndarray:
-    """Stretches each clip to `frames`, with half-frame centres."""
-    lengths = np.array([[len(clip)] for clip in clips])
-    return interpolate(clips, np.maximum((np.arange(frames) + 0.5) * lengths / frames - 0.5, 0))
-
-
-def interpolate(clips: Sequence[np.ndarray], positions: np.ndarray) -> np.ndarray:
-    """Linear, at positions [N, T]. A joint absent on one side follows the nearer frame."""
-    earlier = positions.astype(int)
-    sides = np.stack([earlier, earlier + 1], axis=1)
-    pairs = np.array([c.take(rows, 0, mode="clip") for c, rows in zip(clips, sides, strict=True)])
-    weights = (positions - earlier).astype(np.float32)[..., None, None, None]
-    if (pairs == 0).any():
-        seen = seen_joints(pairs)[..., None]
-        weights = np.where(seen[:, 0] & seen[:, 1], weights, weights >= 0.5)
-    blend = np.subtract(pairs[:, 1], pairs[:, 0], dtype=np.float32)
-    blend *= weights
-    blend += pairs[:, 0]
-    return blend

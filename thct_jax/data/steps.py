@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from thct_jax.data.preprocess import interpolate
+from thct_jax.data.resampling import interpolate
 from thct_jax.data.survey import SAME_RATE
 
 CHUNK_FRAMES = 4096  # Whole recordings go through in parts, so that memory stays flat.

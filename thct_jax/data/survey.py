@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from thct_jax.clip import Clip
+from thct_jax.data.joints import seen_joints
 from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton
 from thct_jax.data.matching import check_joints, could_be, has_joints, joint_names_of, joint_order
-from thct_jax.data.measures import seen_joints
 from thct_jax.errors import UserError
 from thct_jax.skeletons import Layout, Skeleton, recognise_skeleton
 from thct_jax.skeletons.vocabulary import Names, is_numbering, locate

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thct_jax.data.preprocess import Preprocessing, interpolate
+from thct_jax.data.preprocess import Preprocessing
+from thct_jax.data.resampling import interpolate
 from thct_jax.data.segments import label_frames
 from thct_jax.model.per_frame import FUTURE, PAST
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from thct_jax.clip import Clip
+from thct_jax.data.joints import body_sizes, seen_joints
 from thct_jax.data.matching import conform
-from thct_jax.data.measures import body_sizes, pace, seen_joints
+from thct_jax.data.measures import pace
 from thct_jax.errors import UserError
 from thct_jax.inference.prediction import CrowdWarning
 from thct_jax.runs.run import Run

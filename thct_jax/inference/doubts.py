@@ -3,8 +3,9 @@
 import numpy as np
 
 from thct_jax.clip import Clip
+from thct_jax.data.joints import body_sizes
 from thct_jax.data.matching import entity_order
-from thct_jax.data.measures import body_sizes, occupied_frames, pace
+from thct_jax.data.measures import pace
 from thct_jax.runs.run import Run
 from thct_jax.timeline.voting import stillness_threshold
 
@@ -15,20 +16,42 @@ _PACE_TOLERANCE = 1.5  # Beyond the slowest and the fastest in training.
 
 def size_warning(run: Run, poses: np.ndarray) -> tuple[str | None, bool]:
     """Also says whether `poses` may still get a label."""
-    occupied = occupied_frames(poses)
-    if not occupied.size:
+    if not poses.any():
         return "There is nobody in the clip, so it gets no label.", False
-    sample = poses[occupied[:: -(-len(occupied) // _MEASURED_FRAMES)]]
-    size = body_sizes(sample[None, ..., : run.layout.coordinates])[0]
-    usual = run.typical.body_size
-    if usual / _SIZE_TOLERANCE <= size <= usual * _SIZE_TOLERANCE:
+    size = _body_size(run, poses)
+    if _is_usual(run, size):
         return None, True
-    rescaled = run.preprocessing.normalise and 0 < size < np.inf
+    rescaled = bool(_is_rescaled(run, size))
     outcome = "The model rescales each clip" if rescaled else "The clip gets no label"
     return (
-        f"Bodies measure {size:.3g} here and measured {usual:.3g} in training. "
+        f"Bodies measure {size:.3g} here and measured {run.typical.body_size:.3g} in training. "
         f"{outcome}; check its units."
-    ), bool(rescaled)
+    ), rescaled
+
+
+def may_get_label(run: Run, poses: np.ndarray) -> np.ndarray:
+    """What `size_warning` decides, in a form that an export can trace."""
+    size = _body_size(run, poses)
+    return poses.any() & (_is_usual(run, size) | _is_rescaled(run, size))
+
+
+def _body_size(run: Run, poses: np.ndarray) -> np.ndarray:
+    """In a sample of the frames with somebody in them."""
+    xp, occupied = poses.__array_namespace__(), poses.any(axis=(1, 2, 3))
+    count = occupied.sum()
+    ranks = np.arange(_MEASURED_FRAMES) * -(-count // _MEASURED_FRAMES)
+    frames = xp.argsort(~occupied, stable=True).take(ranks, mode="clip")
+    sample = poses[frames] * (ranks < count)[:, None, None, None]
+    return body_sizes(sample[None, ..., : run.layout.coordinates])[0]
+
+
+def _is_usual(run: Run, size: np.ndarray) -> np.ndarray:
+    usual = run.typical.body_size
+    return (usual / _SIZE_TOLERANCE <= size) & (size <= usual * _SIZE_TOLERANCE)
+
+
+def _is_rescaled(run: Run, size: np.ndarray) -> np.ndarray:
+    return (size > 0) & (size < np.inf) & run.preprocessing.normalise
 
 
 def roles_warning(run: Run, clip: Clip) -> str | None:

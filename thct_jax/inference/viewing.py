@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from thct_jax.clip import Clip, zero_unseen
+from thct_jax.data.joints import seen_joints
 from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton, parse_channels
 from thct_jax.data.matching import check_joints, conform, with_skeleton
-from thct_jax.data.measures import seen_joints
 from thct_jax.errors import UserError
 from thct_jax.formats.reading import read_clip
 from thct_jax.formats.videos import clip_of
