@@ -6,6 +6,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import thct_jax
 from tests.exported import assert_exports_match, exported
@@ -14,7 +15,6 @@ from tests.test_golden import import_golden
 from thct_jax.data.joints import body_sizes
 from thct_jax.data.preprocess import Preprocessing
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.inference.export import export
 from thct_jax.runs.checkpoints import Checkpoint, CheckpointWriter
 from thct_jax.runs.run import Run
@@ -91,7 +91,7 @@ def test_every_route_gives_the_answer_of_predict(routes, people, channels):
     assert np.ptp(expected) > 0.01
     for route, logits in logits_by.items():
         if "0.1" not in route or clip.shape[1:] == model.run.layout.shape:  # 0.1 gave no shape.
-            np.testing.assert_allclose(np.exp(log_softmax(logits(clip)))[0], expected, atol=1e-5)
+            np.testing.assert_allclose(softmax(logits(clip), axis=1)[0], expected, atol=1e-5)
     np.testing.assert_array_equal(clip, before)
 
 

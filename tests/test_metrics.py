@@ -3,10 +3,12 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import compute_metrics
+from thct_jax.evaluation.metrics import accuracy_interval, calibration_error, compute_metrics
 from thct_jax.evaluation.scores import Scores
+from thct_jax.reports.summary import summarise
 
 
 def make_scores(logits, labels, **streams):
@@ -44,7 +46,55 @@ def test_metrics_match_their_definitions():
         name: pytest.approx(plain_metrics(logits, scores.labels))
         for name, logits in scores.streams.items()
     }
-    assert metrics == pytest.approx(plain_metrics(scores.logits, scores.labels))
+    expected = plain_metrics(scores.logits, scores.labels)
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected)
+
+
+def test_figures_by_class_and_the_baseline():
+    # Class 2 is never predicted, and class 3 has no clips.
+    metrics = compute_metrics(make_scores(np.eye(4)[[0, 0, 0, 1, 1, 3]], [0, 0, 1, 1, 1, 2]))
+    assert metrics["per_class"] == {
+        "class 0": pytest.approx({"precision": 2 / 3, "recall": 1, "f1": 0.8, "num_clips": 2}),
+        "class 1": pytest.approx({"precision": 1, "recall": 2 / 3, "f1": 0.8, "num_clips": 3}),
+        "class 2": {"precision": 0, "recall": 0, "f1": 0, "num_clips": 1},
+    }
+    assert (metrics["macro_f1"], metrics["majority_baseline"]) == pytest.approx((1.6 / 3, 0.5))
+    assert metrics["ece"] == pytest.approx(4 / 6 - math.e / (math.e + 3))
+
+
+def test_the_calibration_error_weighs_fifteen_bins():
+    confidence, correct = np.array([1, 0.94, 0.93, 0.5, 0.5]), np.array([1, 0, 1, 1, 0], bool)
+    assert calibration_error(confidence, correct) == pytest.approx((2 * 0.47 + 0.07 + 0) / 5)
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 1), (7, 7), (3, 10), (255, 456)])
+def test_the_interval_of_independent_clips_is_wilsons(right, count):
+    expected = stats.binomtest(right, count).proportion_ci(method="wilson")
+    for groups in (None, np.arange(count), np.zeros(count)):
+        assert accuracy_interval(np.arange(count) < right, groups) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("subjects", [4, 20])
+def test_the_interval_covers_the_truth_when_subjects_differ(subjects):
+    rng, groups = np.random.default_rng(0), np.arange(400) % subjects
+    trials = rng.random((400, 400)) < rng.beta(7, 3, (400, subjects))[:, groups]
+
+    def coverage(groups):
+        low, high = np.transpose([accuracy_interval(correct, groups) for correct in trials])
+        return np.mean((low < 0.7) & (high > 0.7))
+
+    assert coverage(None) < 0.85 and 0.92 < coverage(groups) < 0.995
+
+
+def test_the_last_line_gives_mean_class_where_it_differs_and_top5_among_many():
+    def last_line(classes, predicted, labels):
+        metrics = compute_metrics(make_scores(np.eye(classes)[predicted], labels))
+        return summarise(metrics | {"caveats": ["Take care."]}).splitlines()[-1]
+
+    assert last_line(3, [0, 0], [0, 1]) == "Top-1 50.00%, on 2 clips."
+    assert last_line(11, [0, 0, 0, 0], [0, 0, 0, 9]) == (
+        "Top-1 75.00%, mean-class accuracy 50.00%, top-5 75.00%, on 4 clips."
+    )
 
 
 def test_three_classes_with_equal_scores():

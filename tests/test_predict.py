@@ -11,13 +11,13 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
 import thct_jax
 from tests.pose_files import write_csv, write_npy
 from tests.tiny import thct
 from thct_jax.clip import Clip
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.evaluation.scores import Scores
 from thct_jax.inference.labelling import print_labels, print_timelines
 from thct_jax.inference.predictor import Predictor
@@ -52,7 +52,7 @@ def test_a_raw_file_gets_the_scores_that_evaluation_gave_it(tiny_run, tiny_raw, 
     assert [line["file"] for line in lines] == files
     assert [line["label"] for line in lines] == [scores.classes[k] for k in scores.logits.argmax(1)]
     predicted = [[line["scores"][name] for name in scores.classes] for line in lines]
-    np.testing.assert_allclose(predicted, np.exp(log_softmax(scores.logits)), atol=1e-5)
+    np.testing.assert_allclose(predicted, softmax(scores.logits, axis=1), atol=1e-5)
 
 
 def test_other_lengths_compile_nothing_and_batches_change_nothing(model, poses, caplog):
@@ -72,7 +72,7 @@ def test_embeddings_are_what_the_classifiers_see(model, poses):
     kernel = np.concatenate([(1 - share) * cnn["kernel"], share * transformer["kernel"]])
     logits = embeddings @ kernel + (1 - share) * cnn["bias"] + share * transformer["bias"]
     expected = [list(prediction.scores.values()) for prediction in model.predict(clips)]
-    np.testing.assert_allclose(np.exp(log_softmax(logits)), expected, atol=1e-5)
+    np.testing.assert_allclose(softmax(logits, axis=1), expected, atol=1e-5)
     assert model.embed([]).shape == (0, len(kernel)) and model.predict([]) == []
     with pytest.warns(UserWarning, match="nobody") as caught:
         assert np.isfinite(model.embed([0 * poses])).all()
@@ -183,7 +183,7 @@ def test_logits_are_those_of_predict_and_never_nan(model, poses):
     holed[3, 0, 4] = np.nan
     batch = model.preprocess([holed])
     np.testing.assert_allclose(
-        np.exp(log_softmax(model.logits(batch)))[0], probabilities(model, holed), atol=1e-6
+        softmax(model.logits(batch), axis=1)[0], probabilities(model, holed), atol=1e-6
     )
     with pytest.raises(UserError, match="scores that are not finite"):
         model.logits(np.sign(batch) * 3e38)

@@ -1,3 +1,4 @@
+import csv
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 from thct_jax.data.synthetic import generate_clip
 from thct_jax.evaluation.metrics import compute_metrics
 from thct_jax.evaluation.scores import Scores
-from thct_jax.reports.report import MAX_MISTAKES, MAX_PAIRS, write_report
+from thct_jax.reports.clip_report import MAX_MISTAKES, MAX_PAIRS, write_clip_report
+from thct_jax.reports.predictions import is_predictions_file, write_predictions
 from thct_jax.skeletons import SBU, Layout
 
 CLIP = generate_clip("kick", np.random.default_rng(0))
@@ -31,15 +33,14 @@ def five_clips(classes=("hug", "kick", "push", "unseen")):
 @pytest.fixture
 def report(tmp_path):
     def write(scores, history=HISTORY, text="A run"):
-        write_report(
+        write_clip_report(
             tmp_path / "report.html",
             title=text,
-            scores=scores,
-            metrics=compute_metrics(scores),
+            clips=scores.predictions(),
+            metrics=compute_metrics(scores) | {"caveats": [text]},
             history=history,
             layout=Layout((SBU, SBU)),
             read_poses=lambda row: CLIP[: row + 1],
-            caveats=[text],
         )
         page = (tmp_path / "report.html").read_text(encoding="utf-8")
         return ElementTree.fromstring(page[page.index("<main>") : page.rindex("</html>")])
@@ -57,7 +58,8 @@ def table(page, section):
 
 def test_the_tables_hold_the_counts(report):
     page = report(five_clips())
-    assert texts(page.iter("strong"))[:3] == ["60.0%", "100.0%", "50.0%"]
+    assert texts(page.iter("strong"))[:3] == ["60.0%", "50.0%", "40.0%"]
+    assert "Top-5" not in "".join(page.itertext())
     assert [[row[0], row[1], *row[-2:]] for row in table(page, "streams")] == [
         ["Fusion", "60.0%", "", ""],
         ["CNN", "80.0%", "0", "1"],
@@ -70,9 +72,9 @@ def test_the_tables_hold_the_counts(report):
         ["unseen", "", "", "", ""],
     ]
     assert table(page, "classes") == [
-        ["push", "1", "0.0%", "", "100.0%", "0.0%", "kick (1)"],
-        ["hug", "2", "50.0%", "100.0%", "50.0%", "100.0%", "kick (1)"],
-        ["kick", "2", "100.0%", "50.0%", "100.0%", "50.0%", ""],
+        ["push", "1", "0.0%", "0.0%", "0.0%", "kick (1)"],
+        ["hug", "2", "66.7%", "100.0%", "50.0%", "kick (1)"],
+        ["kick", "2", "66.7%", "50.0%", "100.0%", ""],
     ]
 
 
@@ -88,7 +90,7 @@ def test_the_most_confident_mistake_comes_first_with_its_own_clip(report):
 
 
 def test_the_curves_lie_on_their_axis(report):
-    top1, loss, _ = report(five_clips()).findall("section[@id='curves']//figure")
+    top1, loss, validation_loss, _ = report(five_clips()).findall("section[@id='curves']//figure")
     assert texts(top1.iter("span")) == ["train 100%", "validation 75%"]
     level = {label.text: float(label.get("y")) for label in top1.iter("text")}
     heights = [
@@ -97,6 +99,10 @@ def test_the_curves_lie_on_their_axis(report):
     shares = (heights[-1] - np.array(heights)) / (level["100%"] - level["0%"])
     assert shares == pytest.approx([0.75, 0.5, 0])
     assert len(loss.find(".//polyline").get("points").split()) == 2
+    assert texts([*loss.iter("span"), *validation_loss.iter("span")]) == [
+        "train 1",
+        "validation 1.5",
+    ]
 
 
 def test_users_text_stays_text_and_nothing_is_loaded(report, tmp_path):
@@ -112,7 +118,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(report, tmp_path):
 def test_one_stream_no_mistakes_and_little_history(report, history):
     logits = np.eye(3, dtype=np.float32)
     page = report(Scores(list("abc"), np.arange(3), list("xyz"), logits, {"cnn": logits}), history)
-    assert table(page, "classes") == [[name, "1", "100.0%", "100.0%", ""] for name in "xyz"]
+    assert table(page, "classes") == [[name, "1", *["100.0%"] * 3, ""] for name in "xyz"]
     assert len(page.findall(".//figure")) == 3 * len(history)
 
 
@@ -123,7 +129,20 @@ def test_many_classes_give_pairs_and_a_small_file(report, tmp_path):
     ids, classes = list(map(str, range(3000))), [f"class {k}" for k in range(1380)]
     page = report(Scores(ids, labels, classes, logits, {"cnn": logits}))
     assert table(page, "confusion")[0] == ["class 7", "class 9", "40", "80.0%"]
+    assert texts(page.iter("h3"))[1] == "Top-5"
     assert len(table(page, "confusion")) == MAX_PAIRS
     assert len(table(page, "classes")) == len(set(labels))
     assert len(page.findall(".//figcaption")) == MAX_MISTAKES
     assert (tmp_path / "report.html").stat().st_size < 2e6
+
+
+def test_the_table_of_clips_starts_with_the_likeliest_wrong_labels(tmp_path):
+    path = tmp_path / "predictions.csv"
+    write_predictions(path, five_clips(("=hug", 'é, "kick"', "@push", "")).predictions())
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["clip"] for row in rows] == [f"'=hug {n}" for n in (4, 1, 3, 0, 2)]
+    odds = np.exp([0, 4.5, 0.5, 0])
+    shares = [f"{share:.4f}" for share in odds[1:3] / odds.sum()]
+    assert list(rows[0].values())[1:] == ["'@push", 'é, "kick"', *shares, "0"]
+    assert is_predictions_file(path) and path.read_bytes().startswith(b"\xef\xbb\xbf")

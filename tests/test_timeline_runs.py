@@ -14,7 +14,9 @@ from tests.pose_files import write_alphapose
 from tests.tiny import TINY_CLASSES, assert_same_training, metrics_of, tiny_config
 from thct_jax.config import load_config, override
 from thct_jax.data.constructed import DEMO_FPS, generate_recording, write_demo_recordings
+from thct_jax.data.records import open_dataset
 from thct_jax.data.steps import at_stride
+from thct_jax.data.unprepared import RawFiles
 from thct_jax.errors import UserError
 from thct_jax.evaluation.evaluate import evaluate
 from thct_jax.formats.labels.elan import list_elan
@@ -96,6 +98,19 @@ def test_it_resumes_and_cross_validates(frame_run, tmp_path):
     summary = crossval(small_config(epochs=1, **short), tmp_path / "folds", [0])
     assert len(summary["runs"]) == 5 and summary["num_recordings"] == 15
     assert summary["f1_50"] == pytest.approx(np.mean([run["f1_50"] for run in summary["runs"]]))
+    assert summary["num_segments"] == sum(run["num_segments"] for run in summary["runs"])
+    assert (tmp_path / "folds/report.html").read_text().count("<figcaption>") == 15
+
+
+def test_raw_recordings_score_as_prepared_ones(frame_run, tmp_path):
+    prepared = open_dataset("long").splits["test"].ids
+    raw = shutil.copytree(frame_run.parent / "raw", tmp_path / "raw")
+    (manifest,) = raw.glob("*.csv")
+    header, *rows = manifest.read_text().splitlines()
+    manifest.write_text("\n".join([header, *(r for r in rows if r.split(",")[0] in prepared)]))
+    metrics, _ = evaluate(frame_run, out=tmp_path / "out", raw=RawFiles([manifest]))
+    for key in ("num_recordings", "frame_accuracy", "per_class", "streams"):
+        assert metrics[key] == metrics_of(frame_run)[key]
 
 
 def test_each_kind_of_data_names_its_config(frame_run, tiny_raw, tmp_path):

@@ -57,7 +57,7 @@ def test_nor_does_an_import_or_a_cross_validation(tiny_raw, tmp_path):
     assert_refused(tmp_path, lambda: crossval(tiny_config(), tmp_path / "crossval", [0]))
 
 
-@pytest.mark.parametrize("name", ["report.html", "scores.npz", "metrics.json"])
+@pytest.mark.parametrize("name", ["report.html", "scores.npz", "metrics.json", "predictions.csv"])
 def test_a_file_put_in_the_place_of_a_result_stays(run, name):
     write_mine(run, name, f"evaluations/train/{name}")
     assert_refused(run, lambda: train(tiny_config(epochs=13), run))
@@ -74,7 +74,7 @@ def test_training_and_training_on_leave_everything_else(tiny_raw, tmp_path):
     kept |= contents(folder)
 
     train(tiny_config(epochs=4, checkpoint_every_seconds=0), tmp_path)
-    assert len(kept) == 7 and kept.items() <= contents(tmp_path).items()
+    assert len(kept) == 8 and kept.items() <= contents(tmp_path).items()
     assert (metrics_of(folder)["epoch"], metrics_of(tmp_path)["epoch"]) == (1, 4)
     assert len(list(tmp_path.glob("events.*"))) == 2
 

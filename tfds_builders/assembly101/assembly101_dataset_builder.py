@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from thct_jax import skeletons
+from thct_jax.data.dataset import UNLABELLED
 from thct_jax.data.parallel import parse_all
 from thct_jax.data.protocols import Members, Protocol
-from thct_jax.data.records import UNLABELLED
 from thct_jax.data.writing import RecordWriter
 from thct_jax.errors import UserError
 from thct_jax.formats.archives import RawFile, by_key, walk

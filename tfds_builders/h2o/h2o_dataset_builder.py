@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from thct_jax import skeletons
+from thct_jax.data.dataset import UNLABELLED
 from thct_jax.data.protocols import Members, Protocol
-from thct_jax.data.records import UNLABELLED
 from thct_jax.data.writing import RecordWriter
 from thct_jax.errors import UserError
 from thct_jax.formats.archives import by_key, walk

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from thct_jax.data.ties import COPIES, SUBJECTS, Ties, strictest_groups
 from thct_jax.skeletons import Layout
 
+UNLABELLED = -1
 DIGEST_DIGITS = 16
 IN_MEMORY = "memory"  # In place of a builder's name.
 
@@ -46,7 +47,7 @@ class Split:
 
     name: str
     ids: list[str]
-    labels: np.ndarray  # int32 [N]; negative where the labels are withheld.
+    labels: np.ndarray  # int32 [N]; UNLABELLED where the labels are withheld.
     lengths: np.ndarray  # int [N], in frames.
     missing_ids: list[str]  # Annotated segments that have no poses.
     segments: list[np.ndarray]  # Each recording's rows of start, end and class; empty for clips.
@@ -79,6 +80,22 @@ class Split:
             _ties={} if groups is None else {SUBJECTS: np.unique(groups, return_inverse=True)[1]},
             _store=_Arrays(views),
             _rows=np.arange(len(views)),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Split"], name: str) -> "Split":
+        """Joins splits of one data set, such as the test splits of its folds."""
+        first = parts[0]
+        return cls(
+            name=name,
+            ids=[clip_id for part in parts for clip_id in part.ids],
+            labels=np.concatenate([part.labels for part in parts]),
+            lengths=np.concatenate([part.lengths for part in parts]),
+            missing_ids=[clip_id for part in parts for clip_id in part.missing_ids],
+            segments=[rows for part in parts for rows in part.segments],
+            _ties={kind: np.concatenate([p._ties[kind] for p in parts]) for kind in first._ties},
+            _store=first._store,
+            _rows=np.concatenate([part._rows for part in parts]),
         )
 
     def poses(self, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
@@ -157,6 +174,19 @@ class Dataset:
             caveats=[],
             complete=True,
         )
+
+    def with_classes(self, classes: list[str]) -> "Dataset":
+        """Numbers the classes as in `classes`, which has them all."""
+        numbers = np.array([*map(classes.index, self.classes), UNLABELLED], np.int32)
+        splits = {
+            name: dataclasses.replace(
+                split,
+                labels=numbers[split.labels],
+                segments=[np.c_[rows[:, :2], numbers[rows[:, 2]]] for rows in split.segments],
+            )
+            for name, split in self.splits.items()
+        }
+        return dataclasses.replace(self, classes=classes, splits=splits)
 
     @property
     def holds_recordings(self) -> bool:

@@ -28,7 +28,6 @@ TFDS_VERSION = "1.0.0"
 TFDS_SPLIT = "clips"
 INDEX = "index.json"
 REPLACED = ".replaced"  # Holds the earlier data for the moment in which new data takes its place.
-UNLABELLED = -1
 _NO_SUBJECTS = (
     "Results may be too good: an earlier release prepared this data, and stored no subjects or "
     "folds. If your manifest has them, run `thct prepare` again."
@@ -148,9 +147,8 @@ def _split(
 ) -> Split:
     rows, segments = np.array(members["rows"]), index["protocols"][protocol].get("segments")
     ids = [index["ids"][row] for row in rows]
-    ties = {kind: np.array(keys)[rows] for kind, keys in index.get("ties", {}).items()}
-    if not ties:  # Before format 3, only the ids tell which cuts are of one recording.
-        ties[RECORDINGS] = np.unique(list(map(without_cut, ids)), return_inverse=True)[1]
+    if (ties := index.get("ties")) is None:  # Before format 3, only a cut's id tells its recording.
+        ties = {RECORDINGS: np.unique([*map(without_cut, index["ids"])], return_inverse=True)[1]}
     return Split(
         name=name,
         ids=ids,
@@ -158,7 +156,7 @@ def _split(
         lengths=np.array(index["lengths"])[rows],
         missing_ids=members["missing_ids"],
         segments=[np.array(segments[own], int).reshape(-1, 3) for own in ids if segments],
-        _ties=ties,
+        _ties={kind: np.array(keys)[rows] for kind, keys in ties.items()},
         _store=records,
         _rows=rows,
     )

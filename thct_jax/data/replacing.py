@@ -61,6 +61,15 @@ def source_digests(raw: Sequence[Path]) -> list[str]:
     return [digest[:DIGEST_DIGITS] for digest in digests]
 
 
+def name_for(raw: Sequence[Path], options: object = "") -> str:
+    """A name for data that the user gave none: the same for the same paths and options only."""
+    first = raw[0].resolve()
+    words = re.findall(r"[A-Za-z0-9]+", first.name if first.is_dir() else first.stem)
+    readable = re.sub(r"^[0-9_]+", "", "_".join(words))[:40] or "data"
+    digest = hashlib.sha256(ascii([source_digests(raw), options]).encode()).hexdigest()
+    return f"{readable}_{digest[:8]}"
+
+
 def check_same_source(folder: Path, index: dict[str, Any]) -> None:
     """Refuses unless what `folder` holds came from the same place, or is mostly the same clips."""
     if not folder.exists():

@@ -15,13 +15,17 @@ from ml_collections import ConfigDict
 from thct_jax import devices
 from thct_jax.data.batches import prefetch
 from thct_jax.data.dataset import Dataset, Split
+from thct_jax.data.folds import folds_asked_by
 from thct_jax.data.matching import converter
 from thct_jax.data.records import count_folds, open_dataset
+from thct_jax.data.replacing import name_for
+from thct_jax.data.unprepared import RawFiles, read_unprepared
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import check_labelled, compute_metrics
+from thct_jax.evaluation.metrics import check_labelled, measure
 from thct_jax.evaluation.results import Results, check_results_replaceable
 from thct_jax.evaluation.scores import Scores
 from thct_jax.evaluation.timelines import TimelineResults, label_split
+from thct_jax.formats.labels.spelling import some_of
 from thct_jax.model.backends import compile_forward
 from thct_jax.model.network import EMBEDDING, FUSED
 from thct_jax.progress import Progress
@@ -42,18 +46,28 @@ def evaluate(
     protocol: str = "",
     data_dir: str | None = None,
     out: Path | None = None,
+    raw: RawFiles | None = None,
 ) -> tuple[dict[str, Any], Path | None]:
     """`thct eval`. Returns the metrics and the results' folder, or None if the run is read-only."""
     run = Run.open(folder)
     if out and (out / DESCRIPTION).exists():
         raise UserError(f"{out} is a run, with results of its own. Give another --out.")
-    dataset = dataset_for(run, data, protocol, data_dir)
-    convert = converter_for(run, dataset)
-    chosen = named_split(dataset, split) if split else held_out_split(dataset)
-    check_labelled(chosen.labels)
-    if data or protocol or (split and chosen is not held_out_split(dataset)):
-        folder = folder / _OTHER_RESULTS / "-".join(filter(None, (data, protocol, chosen.name)))
-    check_results_replaceable(out or folder)
+    if raw:
+        if data or protocol:
+            raise UserError("--data and --protocol are for prepared data. Leave them out, or RAW.")
+        folder = folder / _OTHER_RESULTS / "-".join(filter(None, (name_for(raw.paths), split)))
+        check_results_replaceable(out or folder)
+        dataset = read_unprepared(raw, run.classes, run.layout, split, run.config.model.per_frame)
+        convert: Convert = np.asarray
+        (chosen,) = dataset.splits.values()
+    else:
+        dataset = dataset_for(run, data, protocol, data_dir)
+        convert = converter_for(run, dataset)
+        chosen = named_split(dataset, split) if split else held_out_split(dataset)
+        check_labelled(chosen.labels)
+        if data or protocol or (split and chosen is not held_out_split(dataset)):
+            folder = folder / _OTHER_RESULTS / "-".join(filter(None, (data, protocol, chosen.name)))
+        check_results_replaceable(out or folder)
 
     run = dataclasses.replace(run, seen=run.seen_clips(data_dir))
     checkpoint = read_checkpoint(run.folder)
@@ -80,10 +94,8 @@ def results_on(
 ) -> Results | TimelineResults:
     if not run.config.model.per_frame:
         return Results(run, dataset, split, score_split(run, variables, split, convert), history)
-    timelines = {
-        stream: label_split(run, variables, dataset, split, stream, convert)
-        for stream in (FUSED, *run.config.model.streams)
-    }
+    streams = (FUSED, *run.config.model.streams)
+    timelines = label_split(run, variables, dataset, split, streams, convert)
     return TimelineResults(run, dataset, split, timelines, history)
 
 
@@ -92,20 +104,20 @@ def validation_metrics(run: Run, variables: dict[str, Any], dataset: Dataset) ->
     if not (split := labelled_split(dataset, "validation")):
         return {}
     if run.config.model.per_frame:
-        metrics = measure_timelines(label_split(run, variables, dataset, split), run.classes)
+        metrics = measure_timelines(label_split(run, variables, dataset, split)[FUSED], run.classes)
         return {"validation/top1": metrics["frame_accuracy"], "validation/f1_50": metrics["f1_50"]}
-    metrics = compute_metrics(score_split(run, variables, split))
+    metrics = measure(score_split(run, variables, split).logits, split.labels)
     return {f"validation/{name}": metrics[name] for name in ("loss", "top1")}
 
 
 def check_kind(config: ConfigDict, dataset: Dataset) -> None:
     """A model of clips needs clips, and a per-frame model needs whole recordings."""
-    if config.model.per_frame and not dataset.splits["train"].segments:
+    if config.model.per_frame and not dataset.holds_recordings:
         raise UserError(
             f"'{dataset.name}' holds clips, and this model labels the frames of recordings. Use "
             "--config=custom, or prepare the data with `thct prepare recordings`."
         )
-    if dataset.splits["train"].segments and not config.model.per_frame:
+    if dataset.holds_recordings and not config.model.per_frame:
         raise UserError(
             f"'{dataset.name}' holds whole recordings, and this model labels clips. Use "
             "--config=timeline, or cut the data with `thct prepare poses`."
@@ -113,15 +125,17 @@ def check_kind(config: ConfigDict, dataset: Dataset) -> None:
 
 
 def dataset_for(run: Run, name: str, protocol: str, data_dir: str | None) -> Dataset:
-    """The data that `run` was trained on, or other data that is named and has its classes."""
+    """The data that `run` was trained on, or other data that is named, in the run's classes."""
     own = run.config.data
     if not (name or own.name):
         raise UserError(f"{run.folder} names no data. Add --data=NAME, and --protocol if need be.")
     # Other data keeps the run's protocol and fold where it has them: another fold's test clips
     # are this one's training clips.
     folds = count_folds(name or own.name, data_dir)
-    chosen = protocol or (own.protocol if own.protocol in folds or not name else "")
-    fold = own.fold if folds.get(chosen, 1) > 1 else 0
+    prepared_again = name == own.name and folds_asked_by(own.protocol) is not None
+    keeps = own.protocol in folds or prepared_again or not name
+    chosen = protocol or (own.protocol if keeps else "")
+    fold = own.fold if folds.get(chosen, 1) > 1 or folds_asked_by(chosen) is not None else 0
     dataset = open_dataset(name or own.name, chosen, fold, data_dir)
     check_kind(run.config, dataset)
     if not (name or protocol) and run.fingerprint not in ("", dataset.fingerprint):
@@ -130,13 +144,14 @@ def dataset_for(run: Run, name: str, protocol: str, data_dir: str | None) -> Dat
             f"other files. Prepare those again, or add --data={own.name} to use it as it is now."
         )
     # Imported weights know how many classes they have, but not always their names.
-    same_count = len(dataset.classes) == len(run.classes)
-    if not same_count or (run.fingerprint and dataset.classes != run.classes):
+    if not run.fingerprint and len(dataset.classes) == len(run.classes):
+        return dataset
+    if unknown := set(dataset.classes) - set(run.classes):
         raise UserError(
-            f"The {len(dataset.classes)} classes of '{dataset.name}' are not the "
-            f"{len(run.classes)} of {run.folder}. Give data with the run's classes."
+            f"'{dataset.name}' has classes that {run.folder} was not trained on: "
+            f"{some_of(unknown)}. Give data with the run's {len(run.classes)} classes or fewer."
         )
-    return dataset
+    return dataset.with_classes(run.classes)
 
 
 def converter_for(run: Run, dataset: Dataset) -> Convert:

@@ -1,19 +1,25 @@
-"""An evaluation's figures and caveats, and the three files that keep them."""
+"""An evaluation's figures and caveats, and the files that keep them."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from thct_jax.data.dataset import Dataset, Split
+import numpy as np
+
+from thct_jax.data.dataset import IN_MEMORY, Dataset, Split
+from thct_jax.data.ties import RECORDINGS, SUBJECTS, group_by
 from thct_jax.evaluation.metrics import compute_metrics
 from thct_jax.evaluation.scores import Scores, is_scores_file
 from thct_jax.files import check_replaceable, is_ours, json_keys, write_json
+from thct_jax.reports.clip_report import write_clip_report
 from thct_jax.reports.page import is_report
-from thct_jax.reports.report import write_report
+from thct_jax.reports.predictions import is_predictions_file, write_predictions
 from thct_jax.runs.run import Run
 from thct_jax.runs.seen import SeenClips
 
-METRICS, REPORT, SCORES = "metrics.json", "report.html", "scores.npz"
+METRICS, REPORT = "metrics.json", "report.html"
+SCORES, PREDICTIONS = "scores.npz", "predictions.csv"
 
 
 def is_metrics_file(path: Path) -> bool:
@@ -23,7 +29,12 @@ def is_metrics_file(path: Path) -> bool:
     return keys >= {"streams", "caveats"} and (keys >= of_clips or keys >= of_recordings)
 
 
-_FILES = {METRICS: is_metrics_file, REPORT: is_report, SCORES: is_scores_file}
+_FILES = {
+    METRICS: is_metrics_file,
+    REPORT: is_report,
+    SCORES: is_scores_file,
+    PREDICTIONS: is_predictions_file,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,29 +44,44 @@ class Results:
     split: Split
     scores: Scores
     history: list[dict[str, Any]]  # A row for each epoch.
+    folds: np.ndarray | None = None  # Of each clip, where these are pooled.
+
+    def pooled_with(self, others: Sequence["Results"], name: str) -> "Results":
+        """With the results of the later folds. The run and its history stay this one's."""
+        parts = [self, *others]
+        return dataclasses.replace(
+            self,
+            split=Split.concatenate([part.split for part in parts], name),
+            scores=Scores.concatenate([part.scores for part in parts]),
+            folds=np.repeat(np.arange(len(parts)), [len(part.split.ids) for part in parts]),
+        )
+
+    def figures(self) -> dict[str, Any]:
+        return compute_metrics(self.scores, group_by(self.split.ties, [SUBJECTS, RECORDINGS]))
 
     def metrics(self) -> dict[str, Any]:
         about = describe_evaluation(self.run, self.dataset, self.split, len(self.history))
-        return compute_metrics(self.scores) | about
+        return self.figures() | about
 
-    def write(self, folder: Path, metrics: dict[str, Any]) -> None:
+    def write(self, folder: Path, metrics: dict[str, Any], title: str = "") -> None:
         check_results_replaceable(folder)
         self.scores.save(folder / SCORES)
-        write_report(
+        clips = self.scores.predictions(self.folds)
+        write_predictions(folder / PREDICTIONS, clips)
+        write_clip_report(
             folder / REPORT,
-            title=title_of(self.run, self.dataset, self.split),
-            scores=self.scores,
+            title=title or title_of(self.run.folder, self.dataset, self.split),
+            clips=clips,
             metrics=metrics,
             history=self.history,
             layout=self.dataset.layout,
             read_poses=lambda row: next(self.split.poses([row])),
-            caveats=metrics["caveats"],
         )
         write_json(folder / METRICS, metrics)
 
 
-def title_of(run: Run, dataset: Dataset, split: Split) -> str:
-    return f"{run.folder.resolve().name}: {dataset.name}, {split.name}"
+def title_of(folder: Path, dataset: Dataset, split: Split) -> str:
+    return f"{folder.resolve().name}: {dataset.name}, {split.name}"
 
 
 def describe_evaluation(run: Run, dataset: Dataset, split: Split, epochs: int) -> dict[str, Any]:
@@ -82,13 +108,14 @@ def caveats_on(run: Run, dataset: Dataset, split: Split, epochs_done: int) -> li
 
     seen = run.seen or SeenClips.unknown()
     imported_for_it = not run.fingerprint and config.data.name == dataset.name
+    unprepared = dataset.builder == IN_MEMORY  # Nobody takes a new folder for the run's own data.
     if count := seen.count_in(dataset, split):
         source = f", here or in {config.init_from}" if config.init_from else ""
         caveats.append(
             f"Results are too good: {count:,} of these {len(split.ids):,} clips were training "
             f"clips{source}."
         )
-    elif run.fingerprint != dataset.fingerprint and not imported_for_it:
+    elif run.fingerprint != dataset.fingerprint and not (imported_for_it or unprepared):
         caveats.append("This is not the run's own data or protocol: it may hold training clips.")
     elif not seen.complete:
         caveats.append(
@@ -98,9 +125,9 @@ def caveats_on(run: Run, dataset: Dataset, split: Split, epochs_done: int) -> li
     return caveats
 
 
-def check_results_replaceable(folder: Path) -> None:
+def check_results_replaceable(folder: Path, remedy: str = "delete it if it is damaged") -> None:
     for name, recognise in _FILES.items():
-        check_replaceable(folder / name, recognise, "delete it if it is damaged")
+        check_replaceable(folder / name, recognise, remedy)
 
 
 def remove_results(folder: Path) -> None:

@@ -2,12 +2,15 @@
 
 import dataclasses
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
 from thct_jax.errors import UserError
 from thct_jax.files import atomic_write
+from thct_jax.reports.predictions import Predictions
 
 
 def is_scores_file(path: Path) -> bool:
@@ -37,6 +40,30 @@ class Scores:
                     f"The scores of clip {self.ids[finite.argmin()]} are not finite. If training "
                     "diverged, train again with a lower learning rate."
                 )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
+        first = parts[0]
+        return cls(
+            ids=[clip_id for part in parts for clip_id in part.ids],
+            labels=np.concatenate([part.labels for part in parts]),
+            classes=first.classes,
+            logits=np.concatenate([part.logits for part in parts]),
+            streams={n: np.concatenate([part.streams[n] for part in parts]) for n in first.streams},
+        )
+
+    def predictions(self, folds: np.ndarray | None = None) -> Predictions:
+        probabilities = softmax(self.logits.astype(np.float64), axis=1)
+        return Predictions(
+            ids=self.ids,
+            classes=self.classes,
+            labels=self.labels,
+            predicted=self.logits.argmax(axis=1),
+            confidence=probabilities.max(axis=1),
+            label_probability=probabilities[np.arange(len(self.ids)), self.labels],
+            by_stream={name: logits.argmax(axis=1) for name, logits in self.streams.items()},
+            folds=folds,
+        )
 
     def save(self, path: Path) -> None:
         with atomic_write(path) as temporary:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from scipy.special import softmax
 
 from thct_jax.errors import UserError
-from thct_jax.evaluation.metrics import log_softmax
 from thct_jax.evaluation.scores import Scores
 from thct_jax.files import atomic_write
 from thct_jax.progress import Progress
@@ -64,9 +64,7 @@ def write_assembly101_submission(
 
     def probabilities(task: str, segment: int) -> str:
         logits, row = scores_by_task[task].logits, rows[task][segment]
-        values = np.exp(
-            log_softmax(logits[row] if row < len(logits) else np.zeros(logits.shape[1]))
-        )
+        values = softmax(logits[row] if row < len(logits) else np.zeros(logits.shape[1]))
         # Nine digits keep every float32 apart, so the ranking is the model's.
         return ",".join(["%.9g"] * len(values)) % tuple(values.tolist())
 

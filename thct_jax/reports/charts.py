@@ -1,67 +1,87 @@
-"""The report's pictures, as inline SVG that needs no script."""
+"""The geometry of the report's pictures, which the templates draw as SVG."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from thct_jax.reports.markup import Markup, tag
 from thct_jax.reports.projection import ASPECT, entity_colour, project, visible_bones
 from thct_jax.skeletons import Layout, Skeleton
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 326, 10, 180  # The plot within a chart of 340 by 216.
+
+class _Box(NamedTuple):
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+
+PLOT = _Box(50, 326, 10, 180)  # Within a chart of 340 by 216.
 _CLIP_HEIGHT = 300
 _CLIP_FRAMES = 48
 _FRAMES_A_SECOND = 14
+# Each chart's title, unit and keys in the history. The two losses differ, so each has its own axis.
+_CHARTS = [
+    ("Top-1", "%", ["train/top1", "validation/top1"]),
+    ("Training loss", "", ["train/loss"]),
+    ("Validation loss (plain cross entropy)", "", ["validation/loss"]),
+    ("Learning rate", "", ["learning_rate"]),
+]
 
 
-def line_chart(title: str, curves: dict[str, list[tuple[float, float]]], unit: str = "") -> Markup:
-    """Draws each named curve of (epoch, value), on an axis that starts at zero."""
+def learning_curves(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    charts = []
+    for title, unit, keys in _CHARTS:
+        scale, curves = 100 if unit == "%" else 1, {}
+        for key in keys:
+            if rows := [row for row in history if math.isfinite(row.get(key, math.nan))]:
+                name = key.rpartition("/")[0] or "last"
+                curves[name] = [(row["epoch"], scale * row[key]) for row in rows]
+        if curves:
+            charts.append({"title": title, **_line_chart(curves, unit)})
+    return charts
+
+
+def _line_chart(curves: dict[str, list[tuple[float, float]]], unit: str) -> dict[str, Any]:
+    """Places each named curve of (epoch, value), on an axis that starts at zero."""
     epochs, values = np.concatenate(list(curves.values())).T
     first, last = epochs.min(), max(epochs.max(), epochs.min() + 1)
     step = _tick_step(values.max() or 1)
     levels = step * np.arange(max(math.ceil(values.max() / step - 1e-6), 1) + 1)
+    every = max(int(_tick_step(last - first)), 1)
+    marked_epochs = range(math.ceil(first / every) * every, int(last) + 1, every)
 
     def x(epoch: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * (epoch - first) / (last - first), 1)
+        return round(PLOT.left + (PLOT.right - PLOT.left) * (epoch - first) / (last - first), 1)
 
     def y(value: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * value / levels[-1], 1)
+        return round(PLOT.bottom - (PLOT.bottom - PLOT.top) * value / levels[-1], 1)
 
-    parts = [tag("text", "epoch", x=(_LEFT + _RIGHT) / 2, y=_BOTTOM + 33)]
-    for level in levels:
-        parts.append(tag("path", d=f"M{_LEFT} {y(level)}H{_RIGHT}", class_="grid"))
-        parts.append(tag("text", f"{level:g}{unit}", x=_LEFT - 7, y=y(level) + 4, class_="level"))
-    every = max(int(_tick_step(last - first)), 1)
-    for epoch in range(math.ceil(first / every) * every, int(last) + 1, every):
-        parts.append(tag("text", epoch, x=x(epoch), y=_BOTTOM + 17))
-
-    legend = []
-    for index, (name, curve) in enumerate(curves.items()):
-        colour, (end, final) = entity_colour(index), curve[-1]
-        points = " ".join(f"{x(epoch)},{y(value)}" for epoch, value in curve)
-        parts.append(tag("polyline", points=points, stroke=colour))
-        parts.append(tag("circle", cx=x(end), cy=y(final), r=3, fill=colour))
-        legend.append(tag("span", f"{name} {final:.3g}{unit}", style=f"--key:{colour}"))
-    picture = tag("svg", *parts, viewBox="0 0 340 216", role="img", aria_label=title)
-    return tag("figure", tag("h3", title), tag("p", *legend, class_="legend"), picture)
+    return {
+        "levels": [(y(level), f"{level:g}{unit}") for level in levels],
+        "epochs": [(x(epoch), epoch) for epoch in marked_epochs],
+        "curves": [
+            {
+                "points": [(x(epoch), y(value)) for epoch, value in curve],
+                "colour": entity_colour(index),
+                "legend": f"{name} {curve[-1][1]:.3g}{unit}",
+            }
+            for index, (name, curve) in enumerate(curves.items())
+        ],
+    }
 
 
-def animated_clip(poses: np.ndarray, layout: Layout) -> Markup:
-    """Lays a clip's frames side by side, as a film that the style sheet moves past a window."""
-    view = project(poses, layout, _CLIP_FRAMES) * _CLIP_HEIGHT
-    width = round(_CLIP_HEIGHT * ASPECT)
-    frames = []
-    for index, entities in enumerate(view):
-        paths = [
-            tag("path", d=_outline(entities[entity], skeleton), stroke=entity_colour(entity))
+def film_of(poses: np.ndarray, layout: Layout) -> dict[str, Any]:
+    """A clip's frames, each as the outline and the colour of every entity."""
+    frames = [
+        [
+            (_outline(entities[entity], skeleton), entity_colour(entity))
             for entity, skeleton in enumerate(layout.skeletons)
         ]
-        frames.append(tag("g", *paths, transform=f"translate({index * width})"))
-    timing = f"--frames:{len(view)};--width:{width}px;--time:{len(view) / _FRAMES_A_SECOND:.2f}s"
-    film = tag("g", *frames, class_="film", style=timing)
-    return tag(
-        "svg", film, viewBox=f"0 0 {width} {_CLIP_HEIGHT}", role="img", aria_label="The clip"
-    )
+        for entities in project(poses, layout, _CLIP_FRAMES) * _CLIP_HEIGHT
+    ]
+    size = {"width": round(_CLIP_HEIGHT * ASPECT), "height": _CLIP_HEIGHT}
+    return {"frames": frames, "seconds": round(len(frames) / _FRAMES_A_SECOND, 2), **size}
 
 
 def _outline(joints: np.ndarray, skeleton: Skeleton) -> str:

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -29,13 +29,10 @@ class FrameLabeller:
         rate_ratio: float = 1,
     ):
         """`rate_ratio` is the recording's frame rate over that of the run's data."""
-        self._stride = run.config.timeline.stride * rate_ratio
-        self._sampler = Sampler(self._stride)
-        self._scorer = Scorer(logits, run.config.data.frames)
+        self._min_confidence = min_confidence
+        self._scorer = _FrameScorer(run, logits, rate_ratio)
         self._decoder = Decoder(run.classes, run.config.timeline.switch_cost)
-        self._background_cost = run.config.timeline.background_cost
-        self._min_confidence, self._frames = min_confidence, 0
-        self.delay = (FUTURE + _HINDSIGHT + 1) * self._stride  # In frames.
+        self.delay = (FUTURE + _HINDSIGHT + 1) * self._scorer.stride  # In frames.
         self.probabilities: np.ndarray | None = None  # Of the latest step.
 
     @property
@@ -43,20 +40,61 @@ class FrameLabeller:
         return self._decoder.recent_label(_HINDSIGHT, self._min_confidence) or None
 
     def feed(self, poses: np.ndarray) -> None:
-        self._frames += len(poses)
-        for start in range(0, len(poses), CHUNK_FRAMES):
-            self._decode(self._scorer.feed(self._sampler.feed(poses[start : start + CHUNK_FRAMES])))
+        self._decode(self._scorer.feed(poses))
 
     def finish(self) -> list[Segment]:
         self._decode(self._scorer.finish())
-        return in_frames(self._decoder.segments(self._min_confidence), self._stride, self._frames)
+        return self._scorer.in_frames(self._decoder.segments(self._min_confidence))
 
-    def _decode(self, logits: np.ndarray) -> None:
-        if len(logits):
-            logits[:, 0] -= self._background_cost
-            logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    def _decode(self, parts: Iterable[np.ndarray]) -> None:
+        for logs in parts:
             self._decoder.feed(logs)
             self.probabilities = np.exp(logs[-1])
+
+
+def label_by_each_stream(
+    run: Run,
+    logits: Callable[[np.ndarray], np.ndarray],
+    poses: np.ndarray,
+    min_confidence: float,
+    rate_ratio: float = 1,
+) -> list[list[Segment]]:
+    """What a `FrameLabeller` finds with each stream, from logits [N, steps, streams, classes]."""
+    scorer = _FrameScorer(run, logits, rate_ratio)
+    timelines = []
+    for logs in np.concatenate([*scorer.feed(poses), *scorer.finish()]).swapaxes(0, 1):
+        decoder = Decoder(run.classes, run.config.timeline.switch_cost)
+        decoder.feed(logs)
+        timelines.append(scorer.in_frames(decoder.segments(min_confidence)))
+    return timelines
+
+
+class _FrameScorer:
+    """Frames to the log probabilities [S, ..., classes] of the steps that they complete."""
+
+    def __init__(self, run: Run, logits: Callable[[np.ndarray], np.ndarray], rate_ratio: float):
+        from scipy.special import log_softmax  # Slow, and labelling clips does without it.
+
+        self.stride, self._frames = run.config.timeline.stride * rate_ratio, 0
+        self._sampler, self._scorer = Sampler(self.stride), Scorer(logits, run.config.data.frames)
+        self._background_cost, self._log_softmax = run.config.timeline.background_cost, log_softmax
+
+    def feed(self, poses: np.ndarray) -> Iterator[np.ndarray]:
+        self._frames += len(poses)
+        for start in range(0, len(poses), CHUNK_FRAMES):
+            steps = self._sampler.feed(poses[start : start + CHUNK_FRAMES])
+            yield from self._normalised(self._scorer.feed(steps))
+
+    def finish(self) -> Iterator[np.ndarray]:
+        return self._normalised(self._scorer.finish())
+
+    def in_frames(self, segments: list[Segment]) -> list[Segment]:
+        return in_frames(segments, self.stride, self._frames)
+
+    def _normalised(self, logits: np.ndarray) -> Iterator[np.ndarray]:
+        if len(logits):
+            logits[..., 0] -= self._background_cost
+            yield self._log_softmax(logits, axis=-1)
 
 
 class LiveClipLabeller:

@@ -27,10 +27,11 @@ def split_and_rest(name: str) -> tuple[str | None, str]:
     return found[0] if len(found) == 1 else None, rest
 
 
-def some_of(names: Iterable[str]) -> str:
+def some_of(names: Iterable[str], most: int = 5) -> str:
     """The first few names, for a message."""
     names = sorted(names)
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
