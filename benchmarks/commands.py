@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX.proto.event_pb2 import Event
 
 import thct_jax
-from benchmarks import made_up
 from benchmarks.contenders import Ours, Problem
-from benchmarks.recordings import join_clips, score_timeline
 from benchmarks.timing import alone, process, time_call
+from tests import made_up
+from tests.events import read_events
+from tests.joined_clips import join_clips, score_timeline
 from thct_jax.data.records import open_dataset
 from thct_jax.devices import fastest_precision
 from thct_jax.evaluation.results import METRICS
@@ -50,16 +50,6 @@ def thct(*arguments: object) -> float:
     start = time.perf_counter()
     finish(start_thct(*arguments))
     return time.perf_counter() - start
-
-
-def read_events(run: Path) -> list[Event]:
-    """From the TensorBoard file, whose records have a length and two checksums round them."""
-    records, events = b"".join(map(Path.read_bytes, run.glob("events.out.tfevents.*"))), []
-    while records:
-        length = int.from_bytes(records[:8], "little")
-        events.append(Event.FromString(records[12 : 12 + length]))
-        records = records[16 + length :]
-    return events
 
 
 @functools.cache

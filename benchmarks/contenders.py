@@ -11,17 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 from ml_collections import ConfigDict
 
-from thct_jax import skeletons
+from tests.sizes import SIZES
 from thct_jax.config import load_config
 from thct_jax.skeletons import Layout
 
-# The config, its classes and its layout.
-SIZES = {
-    "ntu": ("ntu_xsub", 26, Layout((skeletons.NTU,) * 2)),
-    "h2o": ("h2o", 36, Layout((skeletons.H2O_HAND,) * 3)),
-    "assembly101": ("assembly101", 1380, Layout((skeletons.ASSEMBLY101_HAND,) * 2)),
-    "sbu": ("sbu", 8, Layout((skeletons.SBU,) * 2)),
-}
 _LEARNING_RATE = 1e-3
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import gpu_stages
-from benchmarks.contenders import SIZES
+from tests.sizes import SIZES
 
 # The smallest first, each with its seconds out of 480.
 DEADLINES = {

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks import made_up
+from tests import made_up
 from thct_jax.data.records import open_dataset
 from thct_jax.tfds_builders.prepare import prepare
 

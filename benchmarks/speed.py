@@ -8,8 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.contenders import SIZES, compare, peak_gflops
+from benchmarks.contenders import compare, peak_gflops
 from benchmarks.timing import TIMINGS, Job, Results, alone, measure
+from tests.sizes import SIZES
 
 TUNINGS = ("", "+channels_last", "+compile", "+channels_last+compile")
 TASKS = ("train", "evaluate", "latency")

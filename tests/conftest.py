@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import jax
@@ -12,6 +13,12 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"  # Compiles a qua
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 gc.set_threshold(50_000)  # As the commands do, since it makes tracing much quicker.
+
+# These keep every test, and every process that one starts, off the network and the user's cache.
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
+os.environ["THCT_RTMO_URL"] = "file:///nowhere/rtmo.zip"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")

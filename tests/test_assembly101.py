@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.made_up import assembly101_text, write_assembly101, write_files
+from tests.made_up import assembly101_text, write_assembly101, write_files
 from tests.prepared import damaged, prepared, reopened, saved_otherwise
 from thct_jax.errors import UserError
 from thct_jax.formats.benchmarks.assembly101_annotations import parse_segments

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.made_up import H2O_TAKES, write_h2o
+from tests.made_up import H2O_TAKES, write_h2o
 from tests.prepared import damaged, prepared, saved_otherwise
 from thct_jax.errors import UserError
 from thct_jax.formats.benchmarks.h2o import parse_frame, parse_segments

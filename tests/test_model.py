@@ -5,13 +5,13 @@ import sys
 import jax
 import numpy as np
 import pytest
-from thct_jax.model.building import build_model
 
-from benchmarks.contenders import SIZES
 from tests import equations
+from tests.sizes import SIZES
 from thct_jax import THCTNet
 from thct_jax.config import load_config
 from thct_jax.model.backends import compile_forward, fastest_form
+from thct_jax.model.building import build_model
 from thct_jax.model.cnn import CNNStream
 from thct_jax.model.cpu.fourier import factorise
 from thct_jax.model.flops import forward_flops

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.made_up import ntu_text, random_walk, write_ntu
+from tests.made_up import ntu_text, random_walk, write_ntu
 from tests.prepared import damaged, prepared, reopened, saved_otherwise
 from thct_jax.errors import UserError
 from thct_jax.formats.benchmarks.ntu import parse_ntu, read_ntu

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from benchmarks import made_up
+from tests import made_up
 from tests.exported import assert_exports_match
 from tests.tiny import metrics_of, thct
 from thct_jax.config import load_config, override

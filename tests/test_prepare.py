@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from benchmarks import made_up
+from tests import made_up
 from tests.prepared import damaged, prepared, reopened, sbu_files
 from thct_jax.data import writing
 from thct_jax.data.records import open_dataset

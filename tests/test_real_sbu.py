@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import thct_jax
-from benchmarks.recordings import join_clips, score_timeline
+from tests.joined_clips import join_clips, score_timeline
 from tests.pose_files import write_csv, write_npy, write_openpose
 from tests.tiny import metrics_of, thct
 from thct_jax.config import load_config, override

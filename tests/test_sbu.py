@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.made_up import write_files
+from tests.made_up import write_files
 from tests.prepared import damaged, prepared, reopened, saved_otherwise, sbu_files, sbu_text
 from thct_jax.errors import UserError
 from thct_jax.formats.benchmarks.sbu import parse_sbu, read_sbu

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import thct_jax
-from benchmarks.commands import read_events
+from tests.events import read_events
 from tests.test_golden import import_golden
 from tests.tiny import (
     TINY_CLASSES,
