@@ -1,6 +1,6 @@
 """A trained run's forward pass."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,8 +19,8 @@ class Outputs(NamedTuple):
 class Forward:
     """Model-ready float32 [N, T, M, V, C] to `Outputs`, with the run's newest weights."""
 
-    def __init__(self, run: Run, precision: str):
-        self._variables = jax.device_put(read_checkpoint(run.folder).variables)
+    def __init__(self, run: Run, precision: str, variables: dict[str, Any] | None = None):
+        self._variables = jax.device_put(variables or read_checkpoint(run.folder).variables)
         self._forward = compile_forward(run.model(precision), jax.default_backend())
 
     def __call__(self, batch: np.ndarray) -> Outputs:

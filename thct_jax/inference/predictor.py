@@ -33,10 +33,11 @@ def load(run: str | os.PathLike[str], precision: str = "float32") -> "Predictor"
 
 
 class Predictor:
-    def __init__(self, run: Run, precision: str = "float32"):
+    def __init__(self, run: Run, precision: str = "float32", variables: dict | None = None):
+        """Without `variables`, the model has those of the run's newest checkpoint."""
         self.run = run
         self.classes = run.classes
-        self._forward = Forward(run, precision)
+        self._forward = Forward(run, precision, variables)
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
         """Model-ready [N, T, M, V, C] to the fused scores before softmax, [N, classes]."""
