@@ -234,13 +234,13 @@ def test_whoever_returns_gets_their_slot_back(absence, first_back, spectators):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_skipping_calm_frames_changes_nothing(seed, monkeypatch):
+def test_skipping_unambiguous_frames_changes_nothing(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     poses = walkers(200, people=3, channels="xys", seed=seed)
     poses[:, 0, :, 0] += np.linspace(0, 600, 200, dtype=np.float32)[:, None]
     poses[1:][rng.random((199, 3)) < 0.01] = 0
     assert_array_equal(follow_shuffled(poses, 3), poses)
-    monkeypatch.setattr(linking, "_CALM_FRAMES", 1000)
+    monkeypatch.setattr(linking, "_MIN_RUN", 1000)
     assert_array_equal(follow_shuffled(poses, 3), poses)
 
 

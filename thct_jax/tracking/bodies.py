@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_DIAGONAL = 3.5  # Of the box around a standing person, in standard deviations of their joints.
+_DIAGONAL = 3.5  # A standing person's box has a diagonal of this many standard deviations.
 _UNSEEN = 1e-4  # The weight of an unseen joint, as a share of its body's confidence.
 _TINY = 1e-30
 _BLOCK = 4096  # Bodies measured at once, which bounds the temporary arrays.
@@ -34,7 +34,8 @@ def measure(bodies: np.ndarray, has_score: bool | None) -> Bodies:
             block = slice(start, start + _BLOCK)
             for whole, part in zip(measured, _measure_block(bodies[block], has_score), strict=True):
                 whole[block] = part
-    if bodies.shape[1] == 1 and len(bodies):  # A point has no size, so the scene lends it one.
+    if bodies.shape[1] == 1 and len(bodies):
+        # A point has no size, so it is given a tenth of the scene's.
         measured.sizes[:] += lengths(np.ptp(measured.centres, axis=0)) / 10
     return measured
 

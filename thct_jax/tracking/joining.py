@@ -3,12 +3,12 @@
 import numpy as np
 
 from thct_jax.tracking.bodies import Bodies, lengths
-from thct_jax.tracking.matching import MAX_GAP, compare_rows, expect, match_gain
+from thct_jax.tracking.matching import MAX_GAP, compare_rows, expect, match_affinity
 
 _HORIZON = 300  # The longest absence that is bridged, in frames.
 _REACH = 3.0  # Bodies further apart than this many sizes are not even compared.
-_CANDIDATES = 8  # Nor are more than this many, the most recent, for one tracklet.
-_STRIDE = 5  # Bodies over which a velocity is measured.
+_CANDIDATES = 8  # A tracklet is compared with at most this many others, the most recent.
+_STRIDE = 5  # A velocity is measured over this many bodies.
 _BLOCK = 4096  # Pairs compared at once.
 
 
@@ -30,13 +30,13 @@ def join_tracklets(frames: np.ndarray, tracklets: np.ndarray, bodies: Bodies) ->
     after = np.minimum(heads + _STRIDE, stops[owners[heads]] - 1)
     paths = order[np.stack([before, tails, heads, after], axis=1)]
     blocks = np.split(paths, range(_BLOCK, len(paths), _BLOCK))
-    gains = np.concatenate([_gains(block, frames, bodies) for block in blocks])
+    affinities = np.concatenate([_affinities(block, frames, bodies) for block in blocks])
 
     tracks = np.arange(len(numbers))
     members = {tracklet: [tracklet] for tracklet in tracks.tolist()}
     seen_in = [set(times[start:stop].tolist()) for start, stop in zip(starts, stops, strict=True)]
     used_tails, used_heads = set(), set()
-    best_first = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    best_first = np.argsort(-affinities, kind="stable")[: np.count_nonzero(affinities)]
     for tail, head in zip(tails[best_first], heads[best_first], strict=True):
         small, large = sorted(tracks[owners[[tail, head]]], key=lambda track: len(seen_in[track]))
         if (
@@ -77,13 +77,13 @@ def _candidates(
     return tails, heads
 
 
-def _gains(paths: np.ndarray, frames: np.ndarray, bodies: Bodies) -> list[float]:
-    """Of joining each path: a body shortly before a tail, the tail, a head, and one after that."""
-    shifts, _, misfits = compare_rows(bodies, paths[:, :-1], paths[:, 1:])
+def _affinities(paths: np.ndarray, frames: np.ndarray, bodies: Bodies) -> list[float]:
+    """One for each path, which is a body before a tail, the tail, a head and a body after it."""
+    shifts, _, pose_errors = compare_rows(bodies, paths[:, :-1], paths[:, 1:])
     gaps = np.diff(frames[paths])
     velocities = (shifts[:, 0] + shifts[:, 2]) / np.maximum(gaps[:, :1] + gaps[:, 2:], 1)
     tails, heads = paths[:, 1], paths[:, 2]
     known = velocities, bodies.sizes[tails], bodies.confidences[tails], gaps[:, 1].clip(1, MAX_GAP)
-    found = shifts[:, 1], misfits[:, 1], bodies.sizes[heads], bodies.confidences[heads]
+    found = shifts[:, 1], pose_errors[:, 1], bodies.sizes[heads], bodies.confidences[heads]
     expectations = map(expect, *(column.tolist() for column in known))
-    return list(map(match_gain, expectations, *(column.tolist() for column in found)))
+    return list(map(match_affinity, expectations, *(column.tolist() for column in found)))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thct_jax.tracking.blips import are_blips
 from thct_jax.tracking.bodies import is_seen, measure
+from thct_jax.tracking.false_positives import are_false_positives
 from thct_jax.tracking.joining import join_tracklets
 from thct_jax.tracking.linking import link_frames
 from thct_jax.tracking.slots import fill_slots
@@ -60,7 +60,8 @@ def follow_people(
     if not has_score:
         for slot in rows.T:
             times = np.flatnonzero(slot >= 0)
-            slot[times[are_blips(slot[times], measured) & (ids[slot[times]] < 0)]] = -1
+            is_false = are_false_positives(slot[times], measured) & (ids[slot[times]] < 0)
+            slot[times[is_false]] = -1
     return _place(rows, bodies, kept, ids)
 
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from thct_jax.tracking.bodies import Bodies, lengths
-from thct_jax.tracking.matching import DOUBLE, MAX_GAP, compare_rows, distances
+from thct_jax.tracking.matching import DUPLICATE, MAX_GAP, compare_rows, distances
 
-_SETTLED = 60  # Frames after which a track no longer ranks as a passing one.
-_LIVELY = 0.1  # Movement, in body sizes, that earns a track its whole bonus.
-_SAMPLE = 128  # Bodies of a tracklet that are enough to judge it by.
+_FULL_DURATION = 60  # Beyond this many frames, a longer track does not rank higher.
+_FULL_MOTION = 0.1  # Beyond this much movement, in body sizes, a track does not rank higher.
+_SAMPLE = 128  # A tracklet is judged by at most this many of its bodies.
 _NEGLIGIBLE = 0.04  # A track with less than this share of the best one's weight is false.
 _MINOR = 0.3  # One with less than this share has no say in the others' slots.
-_CONTEXT = 300  # Frames before and after the best track in which it sets that standard.
-_STRANGER = 1.0  # From this many body sizes away, a newcomer prefers a slot that was never used.
-_RIVALS = 4  # Later arrivals whose claims are heeded when a slot is chosen.
+_CONTEXT = 300  # The best track is the reference for this many frames before and after it.
+_NEW_SLOT_DISTANCE = 1.0  # From this many body sizes away, a newcomer prefers an unused slot.
+_LOOKAHEAD = 4  # This many later tracklets are considered when a slot is chosen.
 
 
 class _Tracklet(NamedTuple):
@@ -43,7 +43,7 @@ def fill_slots(
     The most prominent tracks at each time are kept. Slots are in the order of their tracks.
     """
     ranked = _rank(_tracklets(frames, tracks), bodies, length)
-    slots = _assign_slots(_admit(ranked, bodies, length, entities), bodies, length, entities)
+    slots = _assign_slots(_select(ranked, bodies, length, entities), bodies, length, entities)
     slots.sort(key=_lowest_track)
     rows = np.full((length, entities), -1)
     for slot, held in enumerate(slots):
@@ -67,46 +67,48 @@ def _rank(tracklets: list[_Tracklet], bodies: Bodies, length: int) -> list[_Trac
     """The most prominent first, and without those too small, unsure and brief to be anybody."""
     strengths = bodies.sizes * bodies.confidences
     strength = np.array([strengths[one.rows].mean() for one in tracklets])
-    lasting = np.minimum([len(one.rows) / min(length, _SETTLED) for one in tracklets], 1)
-    weights = strength * np.sqrt(lasting)
-    standards = np.zeros(length)
+    duration = np.minimum([len(one.rows) / min(length, _FULL_DURATION) for one in tracklets], 1)
+    weights = strength * np.sqrt(duration)
+    references = np.zeros(length)
     kept, prominences = [], []
     for index in np.argsort(-weights, kind="stable"):
         tracklet, weight = tracklets[index], weights[index]
-        standard = standards[tracklet.span].min()
-        if weight >= _NEGLIGIBLE * standard:
-            around = standards[max(tracklet.times[0] - _CONTEXT, 0) : tracklet.times[-1] + _CONTEXT]
+        reference = references[tracklet.span].min()
+        if weight >= _NEGLIGIBLE * reference:
+            around = references[
+                max(tracklet.times[0] - _CONTEXT, 0) : tracklet.times[-1] + _CONTEXT
+            ]
             np.maximum(around, weight, out=around)
-            kept.append(tracklet._replace(minor=weight < _MINOR * standard))
+            kept.append(tracklet._replace(minor=weight < _MINOR * reference))
             prominences.append(
-                strength[index] * lasting[index] * (2 + _liveliness(tracklet, bodies))
+                strength[index] * duration[index] * (2 + _motion_score(tracklet, bodies))
             )
     return [kept[index] for index in np.argsort(np.negative(prominences), kind="stable")]
 
 
-def _liveliness(tracklet: _Tracklet, bodies: Bodies) -> float:
-    """From 0 to 1: half for moving at all, and half for changes of pose, which no pan can fake."""
+def _motion_score(tracklet: _Tracklet, bodies: Bodies) -> float:
+    """From 0 to 1: half for any motion, and half for changes of pose, which no pan causes."""
     rows = _sample(tracklet.rows)
     clearest = rows[bodies.confidences[rows].argmax()]
-    shifts, _, misfits = compare_rows(bodies, clearest, rows)
+    shifts, _, pose_errors = compare_rows(bodies, clearest, rows)
     size = bodies.sizes[rows].mean()
-    travel, change = lengths(shifts - shifts.mean(axis=0)).mean() / size, misfits.mean() / size
-    return (min((travel + change) / _LIVELY, 1) + min(change / _LIVELY, 1)) / 2
+    travel, change = lengths(shifts - shifts.mean(axis=0)).mean() / size, pose_errors.mean() / size
+    return (min((travel + change) / _FULL_MOTION, 1) + min(change / _FULL_MOTION, 1)) / 2
 
 
-def _admit(ranked: list[_Tracklet], bodies: Bodies, length: int, entities: int) -> list[_Tracklet]:
+def _select(ranked: list[_Tracklet], bodies: Bodies, length: int, entities: int) -> list[_Tracklet]:
     """The parts of ranked tracklets for which there is room.
 
     A short opening stays empty: a bystander must not stand in for someone who was briefly missed.
     """
     taken = np.zeros(length, int)
-    present = np.full((length, entities), -1)  # The bodies admitted so far.
-    owners = np.zeros(len(bodies.sizes), int)  # For each of those, its place in `admitted`.
-    admitted: list[_Tracklet] = []
+    present = np.full((length, entities), -1)  # The bodies selected so far.
+    owners = np.zeros(len(bodies.sizes), int)  # For each of those, its place in `selected`.
+    selected: list[_Tracklet] = []
     for tracklet in ranked:
         if taken[tracklet.span].min() == entities:
             continue
-        tracklet = tracklet.part(~_shadows(tracklet, present, owners, bodies))
+        tracklet = tracklet.part(~_duplicated(tracklet, present, owners, bodies))
         if not (count := len(tracklet.rows)):
             continue
         free = taken[tracklet.span] < entities
@@ -117,25 +119,25 @@ def _admit(ranked: list[_Tracklet], bodies: Bodies, length: int, entities: int) 
             if stop - start >= min(MAX_GAP, count / 2):
                 part = tracklet.part(slice(start, stop))
                 present[part.times, taken[part.times]] = part.rows
-                owners[part.rows] = len(admitted)
+                owners[part.rows] = len(selected)
                 taken[part.span] += 1
-                admitted.append(part)
-    return admitted
+                selected.append(part)
+    return selected
 
 
-def _shadows(
+def _duplicated(
     tracklet: _Tracklet, present: np.ndarray, owners: np.ndarray, bodies: Bodies
 ) -> np.ndarray:
-    """Which of its bodies lie in a stretch where it mostly doubles an admitted tracklet."""
-    company = present[tracklet.times]
-    places, others = np.nonzero(company >= 0)[0], company[company >= 0]
-    shadows = np.zeros(len(company), bool)
+    """Which of its bodies lie in a stretch where it mostly duplicates a selected tracklet."""
+    concurrent = present[tracklet.times]
+    places, others = np.nonzero(concurrent >= 0)[0], concurrent[concurrent >= 0]
+    duplicated = np.zeros(len(concurrent), bool)
     order = np.argsort(owners[others], kind="stable")
     for shared in _split(order, np.diff(owners[others[order]]) != 0):
         sample = _sample(shared)
-        if np.median(distances(bodies, tracklet.rows[places[sample]], others[sample])) < DOUBLE:
-            shadows[places[shared[0]] : places[shared[-1]] + 1] = True
-    return shadows
+        if np.median(distances(bodies, tracklet.rows[places[sample]], others[sample])) < DUPLICATE:
+            duplicated[places[shared[0]] : places[shared[-1]] + 1] = True
+    return duplicated
 
 
 def _split(values: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
@@ -148,7 +150,7 @@ def _sample(values: np.ndarray) -> np.ndarray:
 
 
 def _assign_slots(
-    admitted: list[_Tracklet], bodies: Bodies, length: int, entities: int
+    selected: list[_Tracklet], bodies: Bodies, length: int, entities: int
 ) -> list[list[_Tracklet]]:
     """The tracklets of each slot, in order of time.
 
@@ -156,8 +158,8 @@ def _assign_slots(
     """
     from scipy.optimize import linear_sum_assignment
 
-    major = sorted((one for one in admitted if not one.minor), key=lambda one: one.times[0])
-    queue = collections.deque(major + [one for one in admitted if one.minor])
+    major = sorted((one for one in selected if not one.minor), key=lambda one: one.times[0])
+    queue = collections.deque(major + [one for one in selected if one.minor])
     slots: list[list[_Tracklet]] = [[] for _ in range(entities)]
     free = np.ones((length, entities), bool)
     while queue:
@@ -168,15 +170,17 @@ def _assign_slots(
         choices = np.flatnonzero(room == room.max())
         slot = choices[0]
         if len(choices) > 1:
-            # Those who arrive next need a slot too, and may have the better claim to this one.
+            # The tracklets that start next need a slot too, and may fit this one better.
             following = [
-                queue[index] for index in range(min(len(choices) - 1, len(queue), _RIVALS))
+                queue[index] for index in range(min(len(choices) - 1, len(queue), _LOOKAHEAD))
             ]
-            rivals = [
+            overlapping = [
                 one for one in following if not one.minor and one.times[0] < tracklet.span.stop
             ]
-            claims = [tracklet, *rivals]
-            costs = [[_strangeness(one, slots[slot], bodies) for slot in choices] for one in claims]
+            candidates = [tracklet, *overlapping]
+            costs = [
+                [_slot_cost(one, slots[slot], bodies) for slot in choices] for one in candidates
+            ]
             slot = choices[linear_sum_assignment(costs)[1][0]]
         fits = free[tracklet.times, slot]
         if (~fits).sum() >= MAX_GAP:
@@ -187,8 +191,8 @@ def _assign_slots(
     return slots
 
 
-def _strangeness(tracklet: _Tracklet, held: list[_Tracklet], bodies: Bodies) -> float:
-    """How unlike it is to those before and after it in a slot. Whoever returns gets theirs back.
+def _slot_cost(tracklet: _Tracklet, held: list[_Tracklet], bodies: Bodies) -> float:
+    """How unlike its neighbours in a slot the tracklet is. A returning track gets its old slot.
 
     It is a squared distance, so that people keep their order when a cut moves them all.
     """
@@ -201,10 +205,9 @@ def _strangeness(tracklet: _Tracklet, held: list[_Tracklet], bodies: Bodies) -> 
             return -1e9
         ends = [other.rows[its_end], tracklet.rows[own_end]]
         centres, sizes = bodies.centres[ends], bodies.sizes[ends]
-        cost = (lengths(centres[0] - centres[1]) / sizes.max()) ** 2 + np.log(
-            sizes[0] / sizes[1]
-        ) ** 2
+        distance = lengths(centres[0] - centres[1]) / sizes.max()
+        cost = distance**2 + np.log(sizes[0] / sizes[1]) ** 2
         # Whoever is there in the very next frame is the same person, however far they jumped.
         is_cut = abs(other.times[its_end] - tracklet.times[own_end]) == 1
         costs.append(cost / 100 if is_cut else cost)
-    return min(costs, default=_STRANGER**2)
+    return min(costs, default=_NEW_SLOT_DISTANCE**2)

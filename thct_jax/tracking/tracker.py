@@ -7,27 +7,27 @@ import numpy as np
 
 from thct_jax.tracking.bodies import Bodies, is_seen, measure
 from thct_jax.tracking.matching import (
-    DOUBLE,
+    DUPLICATE,
     MAX_GAP,
     Comparison,
     Expectation,
     compare,
     distances,
     expect,
-    match_gain,
+    match_affinity,
 )
 
 _POSE_RATE = 0.5  # How much of a track's pose each new body replaces.
-_VELOCITY_RATE = 0.15  # The same for its velocity,
-_SIZE_RATE = 0.3  # and for its size and confidence.
-_NEWNESS = 2.0  # Taken from the gains of a track with one body; half of it with two, and so on.
-_SURE = 7.0  # A match with this gain needs no second look.
-_JOLT = 8.0  # The gain by which a jolt of the camera must explain a frame better.
-_PATIENCE = 4  # Frames that a track waits for each body that it has had, up to MAX_GAP.
+_VELOCITY_RATE = 0.15  # How much of its velocity each new body replaces.
+_SIZE_RATE = 0.3  # How much of its size and confidence each new body replaces.
+_NEW_TRACK_PENALTY = 2.0  # A track's affinities are lowered by this, divided by its hits.
+_CONFIDENT = 7.0  # A match with this affinity is accepted without further checks.
+_CAMERA_MOTION_MARGIN = 8.0  # Camera motion is assumed if it raises the total affinity by this.
+_FRAMES_PER_HIT = 4  # A lost track is kept for this many frames for each hit, up to MAX_GAP.
 _MAX_TRACKS = 200  # Past this many, those that have been missed for longest are forgotten.
-_CERTAIN = 1e6  # The gain of a match by id.
+_SAME_ID = 1e6  # The affinity of a track and a body with the same id.
 
-# A track's place in the list, and a body's in its frame, to the gain of their match.
+# Maps the index of a track and the index of a body to the affinity of their match.
 _Matches = dict[tuple[int, int], float]
 
 
@@ -36,9 +36,9 @@ class Track:
     """One person so far. Pose, size and confidence are running means, in the terms of `Bodies`."""
 
     number: int
-    id: int  # The tool's latest, or -1.
-    frame: int  # The last in which it was seen.
-    count: int  # Of its bodies.
+    id: int  # The latest id that the pose estimator gave it, or -1.
+    frame: int  # The last frame in which it was seen.
+    hits: int  # How many bodies were matched to it.
     points: np.ndarray  # [C, V]. A hidden joint is remembered, and moves along with the others.
     weights: np.ndarray  # [V]
     size: float
@@ -47,23 +47,25 @@ class Track:
 
     def expectation(self, frame: int) -> Expectation:
         gap = frame - self.frame
-        return expect(self.velocity, self.size, self.confidence, gap, _NEWNESS / self.count)
+        return expect(
+            self.velocity, self.size, self.confidence, gap, _NEW_TRACK_PENALTY / self.hits
+        )
 
     def extend(
-        self, frame: int, found: Bodies, column: int, shift: list[float], residuals: np.ndarray
+        self, frame: int, detected: Bodies, column: int, shift: list[float], residuals: np.ndarray
     ) -> None:
         gap, self.frame = frame - self.frame, frame
-        rate = max(1 - (1 - _VELOCITY_RATE) ** gap, 1 / (self.count + 1))
+        rate = max(1 - (1 - _VELOCITY_RATE) ** gap, 1 / (self.hits + 1))
         self.velocity = [
             speed + rate * (step / gap - speed)
             for speed, step in zip(self.velocity, shift, strict=True)
         ]
-        self.count += 1
-        self.size += _SIZE_RATE * (found.sizes.item(column) - self.size)
-        self.confidence += _SIZE_RATE * (found.confidences.item(column) - self.confidence)
+        self.hits += 1
+        self.size += _SIZE_RATE * (detected.sizes.item(column) - self.size)
+        self.confidence += _SIZE_RATE * (detected.confidences.item(column) - self.confidence)
         remembered = (1 - _POSE_RATE) * self.weights
-        self.weights = remembered + found.weights[column]
-        self.points = found.points[column] - remembered / self.weights * residuals
+        self.weights = remembered + detected.weights[column]
+        self.points = detected.points[column] - remembered / self.weights * residuals
 
 
 class Tracker:
@@ -78,7 +80,7 @@ class Tracker:
     def update(
         self, bodies: np.ndarray, ids: np.ndarray | None = None, frame: int | None = None
     ) -> np.ndarray:
-        """The track [N] of each of one frame's [N, V, C] bodies; -1 for an empty or doubled one.
+        """The track [N] of each of a frame's bodies [N, V, C]; -1 for an empty one or a duplicate.
 
         Tracks are numbered as they appear, from left to right, and no number is used again.
         `ids` [N] are a tool's own, and negative where it gave none. `frame` is by default the next.
@@ -96,118 +98,126 @@ class Tracker:
             self._forget([], frame)
         return numbers
 
-    def link(self, found: Bodies, ids: list[int], frame: int) -> list[int]:
+    def link(self, detected: Bodies, ids: list[int], frame: int) -> list[int]:
         """`update` for bodies that are measured already, and whose ids do not repeat."""
         self._forget(ids, frame)
         numbers = [-1] * len(ids)
         if self.tracks:
             points = np.array([track.points for track in self.tracks])
             weights = np.array([track.weights for track in self.tracks])
-            comparison = compare(points[:, None], weights[:, None], found.points, found.weights)
-            matches, shifts = self._match(comparison, found, ids, frame)
+            comparison = compare(
+                points[:, None], weights[:, None], detected.points, detected.weights
+            )
+            matches, shifts = self._match(comparison, detected, ids, frame)
             for row, column in matches:
                 track = self.tracks[row]
                 residuals = comparison.residuals[row, column]
-                track.extend(frame, found, column, shifts[row][column], residuals)
+                track.extend(frame, detected, column, shifts[row][column], residuals)
                 numbers[column] = track.number
                 if ids[column] >= 0:
                     track.id = ids[column]
         if -1 in numbers:
-            for column in _newcomers(found, ids, numbers):
-                numbers[column] = self._start_track(found.take(column), ids[column], frame)
+            for column in _new_people(detected, ids, numbers):
+                numbers[column] = self._start_track(detected.take(column), ids[column], frame)
         return numbers
 
     def _forget(self, ids: list[int], frame: int) -> None:
         self.tracks = [
             track
             for track in self.tracks
-            if frame - track.frame <= min(_PATIENCE * track.count, MAX_GAP)
+            if frame - track.frame <= min(_FRAMES_PER_HIT * track.hits, MAX_GAP)
             or (track.id >= 0 and track.id in ids)
         ]
         if len(self.tracks) > _MAX_TRACKS:
             self.tracks = sorted(self.tracks, key=lambda track: track.frame)[-_MAX_TRACKS:]
 
     def _match(
-        self, comparison: Comparison, found: Bodies, ids: list[int], frame: int
+        self, comparison: Comparison, detected: Bodies, ids: list[int], frame: int
     ) -> tuple[_Matches, list]:
-        """The matches, and the shifts [tracks, N, C] without any jolt of the camera."""
-        misfits = comparison.misfits.tolist()
-        sizes, confidences = found.sizes.tolist(), found.confidences.tolist()
+        """The matches, and the shifts [tracks, N, C] with any camera motion taken out."""
+        pose_errors = comparison.pose_errors.tolist()
+        sizes, confidences = detected.sizes.tolist(), detected.confidences.tolist()
 
         def assign(shifts: list) -> _Matches:
-            gains = []
-            for track, its_shifts, its_misfits in zip(self.tracks, shifts, misfits, strict=True):
+            affinities = []
+            for track, row_shifts, row_errors in zip(self.tracks, shifts, pose_errors, strict=True):
                 if track.id >= 0 and track.id in ids:
-                    gains.append([_CERTAIN * (one == track.id) for one in ids])
+                    affinities.append([_SAME_ID * (one == track.id) for one in ids])
                 else:
-                    same = itertools.repeat(track.expectation(frame))
-                    gains.append(
-                        [*map(match_gain, same, its_shifts, its_misfits, sizes, confidences)]
+                    expected = itertools.repeat(track.expectation(frame))
+                    affinities.append(
+                        [*map(match_affinity, expected, row_shifts, row_errors, sizes, confidences)]
                     )
-            return _best_matches(gains)
+            return _best_matches(affinities)
 
         shifts = comparison.shifts.tolist()
         matches = assign(shifts)
-        sure = sum([gain >= _SURE for gain in matches.values()])
-        if sure == len(ids):
+        confident = sum([affinity >= _CONFIDENT for affinity in matches.values()])
+        if confident == len(ids):
             return matches, shifts
-        steady = [row for row, t in enumerate(self.tracks) if t.frame == frame - 1 and t.count > 1]
-        if min(len(steady), len(ids)) >= max(2 * sure, 2):
+        steady = [row for row, t in enumerate(self.tracks) if t.frame == frame - 1 and t.hits > 1]
+        if min(len(steady), len(ids)) >= max(2 * confident, 2):
             # Most people are not where they should be. If the camera moved, the two most alike
             # bodies show by how much.
-            index, column = divmod((comparison.misfits[steady] / found.sizes).argmin(), len(ids))
-            jolt = comparison.shifts[steady[index], column] - self.tracks[steady[index]].velocity
-            jolted_shifts = (comparison.shifts - jolt).tolist()
-            jolted = assign(jolted_shifts)
-            if len(jolted) > 1 and sum(jolted.values()) > sum(matches.values()) + _JOLT:
-                matches, shifts = jolted, jolted_shifts
+            relative_errors = comparison.pose_errors[steady] / detected.sizes
+            index, column = divmod(relative_errors.argmin(), len(ids))
+            row = steady[index]
+            camera_shift = comparison.shifts[row, column] - self.tracks[row].velocity
+            corrected_shifts = (comparison.shifts - camera_shift).tolist()
+            corrected = assign(corrected_shifts)
+            to_beat = sum(matches.values()) + _CAMERA_MOTION_MARGIN
+            if len(corrected) > 1 and sum(corrected.values()) > to_beat:
+                matches, shifts = corrected, corrected_shifts
                 for track in self.tracks:
-                    track.points = track.points + jolt[:, None]
-        return _without_doubles(matches, found), shifts
+                    track.points = track.points + camera_shift[:, None]
+        return _without_duplicates(matches, detected), shifts
 
     def _start_track(self, body: Bodies, own_id: int, frame: int) -> int:
         number = next(self._numbers)
         pose, still = (body.points, body.weights), [0.0] * len(body.centres)
-        traits = float(body.sizes), float(body.confidences)
-        self.tracks.append(Track(number, own_id, frame, 1, *pose, *traits, still))
+        size_and_confidence = float(body.sizes), float(body.confidences)
+        self.tracks.append(Track(number, own_id, frame, 1, *pose, *size_and_confidence, still))
         return number
 
 
-def _best_matches(gains: list[list[float]]) -> _Matches:
-    """The matches with the largest total gain. To stay unmatched gains nothing."""
-    favourites = {
-        (row, its_gains.index(best)): best
-        for row, its_gains in enumerate(gains)
-        if (best := max(its_gains))
+def _best_matches(affinities: list[list[float]]) -> _Matches:
+    """The matches with the largest total affinity. An unmatched track adds nothing to it."""
+    greedy = {
+        (row, row_affinities.index(best)): best
+        for row, row_affinities in enumerate(affinities)
+        if (best := max(row_affinities))
     }
-    if len({column for _, column in favourites}) == len(favourites):
-        return favourites
+    if len({column for _, column in greedy}) == len(greedy):
+        return greedy
     from scipy.optimize import linear_sum_assignment
 
-    rows, columns = linear_sum_assignment(gains, maximize=True)
+    rows, columns = linear_sum_assignment(affinities, maximize=True)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-    return {(row, column): gains[row][column] for row, column in pairs if gains[row][column]}
+    return {
+        (row, column): affinities[row][column] for row, column in pairs if affinities[row][column]
+    }
 
 
-def _without_doubles(matches: _Matches, found: Bodies) -> _Matches:
+def _without_duplicates(matches: _Matches, detected: Bodies) -> _Matches:
     """Stops the second copy of one person from standing in for another, who was missed."""
     kept: _Matches = {}
-    for (row, column), gain in sorted(matches.items(), key=lambda match: -match[1]):
-        if gain >= _SURE or not _is_double(found, column, [other for _, other in kept]):
-            kept[row, column] = gain
+    for (row, column), affinity in sorted(matches.items(), key=lambda match: -match[1]):
+        taken = [other for _, other in kept]
+        if affinity >= _CONFIDENT or not _is_duplicate(detected, column, taken):
+            kept[row, column] = affinity
     return kept
 
 
-def _newcomers(found: Bodies, ids: list[int], numbers: list[int]) -> list[int]:
-    """The unmatched bodies from left to right, but for those that double a better one."""
+def _new_people(detected: Bodies, ids: list[int], numbers: list[int]) -> list[int]:
+    """The unmatched bodies from left to right, except for duplicates of a better one."""
     matched = [column for column, number in enumerate(numbers) if number >= 0]
     unmatched = [column for column, number in enumerate(numbers) if number < 0]
     new: list[int] = []
-    for column in sorted(unmatched, key=lambda column: -found.confidences[column]):
-        if ids[column] >= 0 or not _is_double(found, column, matched + new):
+    for column in sorted(unmatched, key=lambda column: -detected.confidences[column]):
+        if ids[column] >= 0 or not _is_duplicate(detected, column, matched + new):
             new.append(column)
-    return sorted(new, key=lambda column: found.centres[column].tolist())
+    return sorted(new, key=lambda column: detected.centres[column].tolist())
 
 
-def _is_double(found: Bodies, column: int, others: list[int]) -> bool:
-    return bool(others) and distances(found, column, np.array(others)).min() < DOUBLE
+def _is_duplicate(detected: Bodies, column: int, others: list[int]) -> bool:
+    return bool(others) and distances(detected, column, np.array(others)).min() < DUPLICATE

@@ -19,7 +19,7 @@ from thct_jax.video.extra import require
 SKELETON = COCO_17
 BODY_SHAPE = (len(SKELETON.parents), 3)
 _MIN_SCORE = 0.7  # Of a person's box, as in rtmlib.
-# rtmlib's 0.45 would drop one of two people who hug. The tracker drops doubles by their poses.
+# rtmlib's 0.45 would drop one of two people who hug. The tracker drops duplicates by pose.
 _MAX_OVERLAP = 0.8
 
 
