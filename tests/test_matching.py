@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from tests.pose_files import walkers
 from thct_jax.clip import Clip
 from thct_jax.data.matching import conform, converter, same_axes, with_skeleton
-from thct_jax.data.survey import Survey
+from thct_jax.data.survey import LayoutOptions, Survey
 from thct_jax.errors import UserError
 from thct_jax.formats.bones import choose_skeleton
 from thct_jax.skeletons import BODY_25, BODY_25B, COCO_17, KNOWN, NTU, SBU, Layout, Skeleton
@@ -32,7 +32,7 @@ def layout_of(*clips, skeleton=None):
     survey = Survey(len(clips))
     for clip in clips:
         survey.add(clip)
-    return survey.layout(skeleton, "", None)
+    return survey.layout(LayoutOptions(skeleton))
 
 
 def test_body_25_is_mapped_to_coco_and_refused_by_ntu():

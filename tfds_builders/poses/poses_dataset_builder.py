@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from thct_jax.clip import MAX_BODIES, Clip
-from thct_jax.data.layouts import parse_channels
-from thct_jax.data.matching import conform, with_skeleton
+from thct_jax.clip import Clip
+from thct_jax.data.matching import conform
 from thct_jax.data.protocols import Protocol
-from thct_jax.data.survey import Survey
+from thct_jax.data.survey import LayoutOptions, Survey
 from thct_jax.data.writing import RecordWriter
 from thct_jax.errors import UserError
-from thct_jax.formats.bones import choose_skeleton
 from thct_jax.formats.labels.example import Example
 from thct_jax.formats.labels.reading import read_cuts
 from thct_jax.formats.labels.sources import WHAT_TO_GIVE, list_examples
@@ -53,11 +51,7 @@ class Builder(PoseBuilder):
         **options: Any,
     ):
         """Whatever is not stated is taken from the clips."""
-        if entities is not None and not 1 <= entities <= MAX_BODIES:
-            raise UserError(f"--entities is {entities}. Choose from 1 to {MAX_BODIES}.")
-        self._skeleton = choose_skeleton(skeleton) if skeleton else None
-        self._channels = parse_channels(channels)
-        self._entities = entities
+        self._stated = LayoutOptions.parse(skeleton, channels, entities)
         self._label_map = Path(label_map) if label_map else None
         self._fps = None if fps is None else parse_rate(str(fps), "--fps")
         self._time_unit = time_unit
@@ -77,7 +71,7 @@ class Builder(PoseBuilder):
         return layout, protocols
 
     def _list(self, raw: Sequence[Path]) -> list[Example]:
-        entities = self._entities or 2
+        entities = self._stated.entities or 2
         return list_examples(raw, entities, self._label_map, self._time_unit, self._estimator)
 
     @contextlib.contextmanager
@@ -89,15 +83,12 @@ class Builder(PoseBuilder):
             for example, clip in clips:
                 if not clip.poses.any():
                     continue
-                # The survey keeps a file's own names, so that files are matched by them.
-                if self._skeleton and not clip.joint_names:
-                    clip = with_skeleton(clip, self._skeleton)
-                survey.add(clip, example.label)
+                survey.add(self._stated.apply(clip), example.label)
                 np.save(spool, clip.poses)
                 occupied.append(example)
             if not occupied:
                 raise UserError("There is nobody in any clip. Check the recordings.")
-            layout = survey.layout(self._skeleton, self._channels, self._entities)
+            layout = survey.layout(self._stated)
             layout = self._settle_rate(layout, survey.outlines)
             say(_describe(layout, survey.outlines))
             spool.seek(0)

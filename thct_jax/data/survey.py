@@ -7,11 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from thct_jax.clip import Clip
+from thct_jax.clip import MAX_BODIES, Clip
 from thct_jax.data.joints import seen_joints
-from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton
-from thct_jax.data.matching import check_joints, could_be, has_joints, joint_names_of, joint_order
+from thct_jax.data.layouts import SAMPLED_BODIES, guess_channels, infer_skeleton, parse_channels
+from thct_jax.data.matching import (
+    check_joints,
+    could_be,
+    has_joints,
+    joint_names_of,
+    joint_order,
+    with_skeleton,
+)
 from thct_jax.errors import UserError
+from thct_jax.formats.bones import choose_skeleton
 from thct_jax.skeletons import Layout, Skeleton, recognise_skeleton
 from thct_jax.skeletons.vocabulary import Names, is_numbering, locate
 
@@ -20,8 +28,36 @@ _BODIES_A_CLIP = 16
 SAME_RATE = 0.02  # 29.97 and 30 frames a second are one rate, and 24 and 25 are two.
 
 
+class AmbiguousChannelsError(UserError):
+    """The third channel could be a coordinate or a confidence."""
+
+
+@dataclasses.dataclass(frozen=True)
+class LayoutOptions:
+    """What the user says of the clips. Whatever is left out is inferred from them."""
+
+    skeleton: Skeleton | None = None
+    channels: str = ""
+    entities: int | None = None
+
+    @classmethod
+    def parse(
+        cls, skeleton: str | None, channels: str | None, entities: int | None
+    ) -> "LayoutOptions":
+        if entities is not None and not 1 <= entities <= MAX_BODIES:
+            raise UserError(f"--entities is {entities}. Choose from 1 to {MAX_BODIES}.")
+        chosen = choose_skeleton(skeleton) if skeleton else None
+        return cls(chosen, parse_channels(channels), entities)
+
+    def apply(self, clip: Clip) -> Clip:
+        """Gives the clip the stated skeleton. A file's own joint names stay, to be matched by."""
+        if self.skeleton and not clip.joint_names:
+            return with_skeleton(clip, self.skeleton)
+        return clip
+
+
 class Survey:
-    """Is shown each clip once, and keeps only what `layout` needs."""
+    """Sees each clip once, and keeps only what `layout` needs."""
 
     def __init__(self, clips: int):
         self._stride = max(clips * _BODIES_A_CLIP // SAMPLED_BODIES, 1)
@@ -40,20 +76,20 @@ class Survey:
         self.outlines.append(outline)
         self._entities_by_label[label].append(poses.shape[1])
 
-    def layout(self, stated: Skeleton | None, channels: str, entities: int | None) -> Layout:
+    def layout(self, stated: LayoutOptions) -> Layout:
         """What the user stated, checked against the clips, and the rest inferred from them."""
-        skeleton = self._choose_joints(stated)
-        self._check_shapes(skeleton, stated is not None)
+        skeleton = self._choose_joints(stated.skeleton)
+        self._check_shapes(skeleton, stated.skeleton is not None)
         bodies = np.concatenate(
             [sample[:, joint_order(clip, skeleton) or ...] for clip, sample in self._samples]
         )
-        channels = self._settle_channels(channels, bodies)
+        channels = self._settle_channels(stated.channels, bodies)
         coordinates, has_score = len(channels.removesuffix("s")), channels.endswith("s")
         if not skeleton.name:
             seen = bodies[..., -1] > 0 if has_score else seen_joints(bodies)
             bones = infer_skeleton(bodies[..., :coordinates], seen)
             skeleton = dataclasses.replace(bones, joint_names=skeleton.joint_names)
-        entities = entities or self._usual_entities()
+        entities = stated.entities or self._usual_entities()
         names = self._entity_names(entities)
         fps, estimator = self._frame_rate(), _commonest(clip.estimator for clip in self.outlines)
         return Layout((skeleton,) * entities, coordinates, has_score, names, fps, estimator)
@@ -105,7 +141,7 @@ class Survey:
         channels = chosen or next(iter(sources), "") or guess_channels(bodies)
         if not channels:
             third = bodies[bodies.any(axis=2)][:, 2]
-            raise UserError(
+            raise AmbiguousChannelsError(
                 f"The clips' third channel runs from {third.min():.3g} to {third.max():.3g}, so it "
                 "could be a coordinate or a confidence. Say which with --channels=xyz or "
                 "--channels=xys."
