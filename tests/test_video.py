@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.pose_files import write_npy
 from tests.videos import FPS, WIDTH, draw, filmed_clip, write_model, write_video
-from thct_jax import PoseEstimator, read_clip
+from thct_jax import PoseEstimator, progress, read_clip
 from thct_jax.errors import UserError
 from thct_jax.formats.recordings import find_recordings
 from thct_jax.main import main
@@ -265,9 +265,27 @@ def test_a_folders_videos_give_way_to_poses(model, video, tmp_path):
 def test_a_wrong_model_is_named(video, tmp_path):
     (tmp_path / "text.onnx").write_text("Hello")
     write_model(tmp_path / "few.onnx", joints=14)
-    for name, cause in [("gone", "no such file"), ("text", "as RTMO"), ("few", "1, 3, 14, 3")]:
-        with pytest.raises(UserError, match=rf"{name}\.onnx.*{cause}"):
-            read_clip(video, model=tmp_path / f"{name}.onnx")
+    (tmp_path / "rtmo.zip").touch()
+    for name, cause in [
+        ("gone.onnx", "no such file"),
+        ("text.onnx", "as RTMO"),
+        ("few.onnx", "1, 3, 14, 3"),
+        ("rtmo.zip", "Unzip it"),
+    ]:
+        with pytest.raises(UserError, match=f"{name}.*{cause}"):
+            read_clip(video, model=tmp_path / name)
+
+
+def test_poses_asks_for_a_folder_where_it_is_given_a_file(model, video):
+    for out in (video, video.with_suffix(".npz")):
+        with pytest.raises(SystemExit, match="Give a folder"):
+            main(["poses", str(video), f"--out={out}", f"--model={model}"])
+
+
+def test_a_log_shows_the_progress(read, video, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    read(video)
+    assert f"bow.mp4: {len(POSES)}/{len(POSES)}, " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("library", [av.__name__, "rtmlib"])

@@ -23,10 +23,10 @@ def launch() -> None:
     """`main`, as a process of its own."""
     with ctrl_c.ending_on_ctrl_c():
         restart_with_huge_pages()
-        # At the usual 700, collecting takes a third of imports and tracing.
+        # At the default of 700, garbage collection takes a third of imports and tracing.
         gc.set_threshold(50_000)
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # Names may be beyond the locale.
+            sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter.
         main()
 
 
@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except UserError as error:
         sys.exit(f"thct: {error}")
-    except BrokenPipeError:  # The reader has had enough, as `head` does.
+    except BrokenPipeError:  # The reader has closed the pipe, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
         sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
-    # Imported here, so that Ctrl-C is already looked after.
+    # Imported here, so that Ctrl-C is handled during the imports.
     from thct_jax.commands import converting, labelling, preparing, training
 
     parser = argparse.ArgumentParser(

@@ -41,7 +41,7 @@ def predict(
     timeline: bool,
     skeleton: str | None,
     model: Path | None,
-    **of_timelines: Any,
+    **timeline_options: Any,
 ) -> None:
     """Labels raw files, each as a whole or as a timeline."""
     from thct_jax.formats.bones import choose_skeleton
@@ -49,7 +49,7 @@ def predict(
     from thct_jax.inference.predictor import load
     from thct_jax.runtime import start
 
-    given = {flag: v for flag, v in of_timelines.items() if v is not None and v is not False}
+    given = {flag: v for flag, v in timeline_options.items() if v is not None and v is not False}
     if not 0 <= given.get("min_confidence", 0) <= 1:
         raise UserError("--min_confidence goes with --timeline, and lies between 0 and 1.")
     stated = choose_skeleton(skeleton) if skeleton else None

@@ -1,1 +1,1 @@
-"""Raw files to clips, one file a format. No JAX."""
+"""Reads raw files as clips, with a module for each format. Nothing here imports JAX."""

@@ -80,7 +80,7 @@ def _walk_tar(path: str, wanted: re.Pattern[str]) -> Iterator[RawFile]:
     with damage_named(path, "a whole .tar.gz archive"), gzip.open(path) as stream:
         archive = tarfile.TarFile(fileobj=stream)
         while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # It would keep millions.
+            archive.members.clear()  # type: ignore[attr-defined]  # There may be millions.
             source = f"{path}/{member.name.removeprefix('./')}"
             found = wanted.search(source)
             if found and member.isfile() and not _CLUTTER.search(member.name):

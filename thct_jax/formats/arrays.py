@@ -17,9 +17,9 @@ from thct_jax.skeletons import EstimatorFile
 from thct_jax.video.estimator import BODY_SHAPE
 from thct_jax.video.poses import ESTIMATOR_KEY
 
-_CROWD = 8  # More entities than this, with hardly any frames or joints, are another axis.
-_FACTS = ("fps", "joint_names", "entity_names", ESTIMATOR_KEY)  # What else an .npz may hold.
-_MAX_FACT_BYTES = 2**20
+_CROWD = 8  # An array with more entities, and hardly any frames or joints, is transposed.
+_METADATA = ("fps", "joint_names", "entity_names", ESTIMATOR_KEY)  # Optional in an .npz.
+_MAX_METADATA_BYTES = 2**20
 
 
 def read_npy(path: Path) -> Clip:
@@ -32,7 +32,11 @@ def read_npz(path: Path, entities: int) -> Clip:
         check_signature(file.read(16), [b"PK"], str(path), "an .npz file")
         archive = zipfile.ZipFile(file)
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        facts = {name: _read_fact(archive, members.pop(name)) for name in _FACTS if name in members}
+        metadata = {
+            name: _read_metadata(archive, members.pop(name))
+            for name in _METADATA
+            if name in members
+        }
         if len(members) != 1 and "poses" not in members:
             raise UserError(
                 f"{path}: holds the arrays {list(members)[:9]}. "
@@ -41,12 +45,12 @@ def read_npz(path: Path, entities: int) -> Clip:
         member = members.get("poses") or members.popitem()[1]
         with archive.open(member) as stream:
             clip = _read_poses(stream, member.file_size, str(path))
-        clip = _with_facts(clip, facts)
+        clip = _with_metadata(clip, metadata)
     return main_people(clip, entities) if clip.estimator else clip
 
 
 def clip_from_array(poses: np.ndarray, source: str, has_score: bool | None = None) -> Clip:
-    """Two channels are x, y and four are x, y, z, confidence. Of three, `has_score` may tell."""
+    """Two channels are x, y and four are x, y, z, confidence. For three, see `has_score`."""
     poses = poses.reshape(_clip_shape(poses.shape, poses.dtype, source))
     has_score = {2: False, 3: has_score, 4: True}[poses.shape[-1]]
     # A long recording that is already clean is not copied.
@@ -57,7 +61,7 @@ def clip_from_array(poses: np.ndarray, source: str, has_score: bool | None = Non
 
 
 def _read_poses(stream: IO[bytes], size: int, source: str) -> Clip:
-    """Judges the header first, so that nothing is unpacked for an array that is refused."""
+    """Checks the header first, so that nothing is unpacked for an array that is refused."""
     check_size(size, source)
     check_signature(stream.read(16), [np.lib.format.MAGIC_PREFIX], source, "an .npy file")
     stream.seek(0)
@@ -101,25 +105,26 @@ def _clip_shape(shape: tuple[int, ...], dtype: np.dtype, source: str) -> tuple[i
     )
 
 
-def _read_fact(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+def _read_metadata(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     """An empty array stands for one that is too large, or that only a pickle could load."""
     try:
-        if member.file_size <= _MAX_FACT_BYTES:
+        if member.file_size <= _MAX_METADATA_BYTES:
             return np.lib.format.read_array(archive.open(member), allow_pickle=False)
     except ValueError:
         pass
     return np.empty(0)
 
 
-def _with_facts(clip: Clip, facts: dict[str, np.ndarray]) -> Clip:
-    """Arrays of these names that do not fit the poses mean something else, and are passed over."""
+def _with_metadata(clip: Clip, metadata: dict[str, np.ndarray]) -> Clip:
+    """Arrays of these names that do not fit the poses mean something else, and are ignored."""
     fields: dict[str, Any] = {}
-    fps = facts.get("fps", np.empty(0))
+    fps = metadata.get("fps", np.empty(0))
     if fps.size == 1 and fps.dtype.kind in "fiu" and 0 < fps.item() < math.inf:
         fields["fps"] = float(fps.item())
     for name, count in zip(("entity_names", "joint_names"), clip.poses.shape[1:], strict=False):
-        if name in facts and facts[name].shape == (count,) and facts[name].dtype.kind == "U":
-            fields[name] = tuple(facts[name].tolist())
-    if ESTIMATOR_KEY in facts and clip.poses.shape[2:] == BODY_SHAPE:
-        fields["estimator"] = EstimatorFile.from_json(json.loads(facts[ESTIMATOR_KEY].item()))
+        names = metadata.get(name, np.empty(0))
+        if names.shape == (count,) and names.dtype.kind == "U":
+            fields[name] = tuple(names.tolist())
+    if ESTIMATOR_KEY in metadata and clip.poses.shape[2:] == BODY_SHAPE:
+        fields["estimator"] = EstimatorFile.from_json(json.loads(metadata[ESTIMATOR_KEY].item()))
     return dataclasses.replace(clip, **fields)

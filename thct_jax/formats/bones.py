@@ -12,7 +12,7 @@ _NO_PARENT = ("", "-1", "none")
 
 
 def choose_skeleton(name_or_file: str) -> Skeleton:
-    """What --skeleton means: a known skeleton's name, or a file of bones."""
+    """The skeleton that --skeleton names, which is a known one or a file of bones."""
     path = Path(name_or_file)
     is_file = path.suffix.lower() in (".csv", ".tsv", ".txt") or len(path.parts) > 1
     return read_bones(path) if is_file else find_skeleton(name_or_file)

@@ -27,10 +27,10 @@ class NobodyError(UserError):
 class Detections:
     source: str
     bodies: np.ndarray  # [D, V, C], as the file has them.
-    timing: Timing  # Of each body.
+    timing: Timing  # The frame of each body.
     has_score: bool | None
     ids: np.ndarray | None = None  # [D], negative for a body without one.
-    id_names: Sequence[str] | None = None  # By id.
+    id_names: Sequence[str] | None = None  # The name of each id.
 
     def main_people(self, entities: int, **facts: Any) -> Clip:
         """Follows the people from frame to frame, and keeps the main `entities`."""
@@ -45,7 +45,7 @@ class Detections:
         return self._clip(poses, ids, origin, facts)
 
     def every_entity(self, entities: int, *, ids_may_change: bool, **facts: Any) -> Clip:
-        """Gives each id a slot, unless they are a tracker's many short-lived ones."""
+        """Gives each id a slot. Of a tracker's many short-lived ids, keeps the main people."""
         frames, ids = self.timing.frames, self.ids
         assert ids is not None
         crowd = np.bincount(frames).max()
@@ -132,7 +132,7 @@ class Listing:
     source: str
     people: list[dict[str, Any]]
     rows: list[int]  # The place of each one's frame in the list.
-    numbers: np.ndarray  # Of each frame.
+    numbers: np.ndarray  # The file's number for each frame.
 
     @classmethod
     def of(cls, frames: list[Any], number_key: str, people_key: str, source: str) -> "Listing":

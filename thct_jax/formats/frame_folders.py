@@ -19,7 +19,7 @@ _TOOLS = {
     ".txt": (is_ultralytics_frame, read_ultralytics),
 }
 _CAMERA = re.compile(r"(?i)(?<=_keypoints)_[0-9]+(?=\.json$)")
-_OPENPOSE_DIGITS = 12  # Of the frame number that OpenPose puts after a video's name.
+_OPENPOSE_DIGITS = 12  # The length of the frame number that follows a video's name.
 
 
 @dataclasses.dataclass(frozen=True)

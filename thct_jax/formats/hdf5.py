@@ -37,7 +37,7 @@ def open_hdf5(path: Path) -> Iterator[Any]:
 
 
 def read_dataset(dataset: Any, source: str) -> np.ndarray:
-    """Its size is judged first, since a small compressed file may claim any."""
+    """Checks the size first, because a small compressed file may claim any size."""
     if dataset.external or dataset.is_virtual:
         raise _outside(source)
     if set(dataset.filter_ids) - _BUILT_IN_FILTERS:

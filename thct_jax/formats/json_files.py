@@ -35,7 +35,7 @@ def read_json(path: Path) -> Any:
 def _pack(record: dict[str, Any]) -> dict[str, Any]:
     for key in _NUMBER_LISTS.intersection(record):
         if isinstance(record[key], list):
-            with contextlib.suppress(TypeError, ValueError, OverflowError):  # Names, perhaps.
+            with contextlib.suppress(TypeError, ValueError, OverflowError):  # It may hold names.
                 record[key] = np.array(record[key], float)
     return record
 
@@ -57,7 +57,7 @@ def describe(content: Any) -> str:
 
 @contextlib.contextmanager
 def layout_named(source: str, kind: str) -> Iterator[None]:
-    """Around code that picks a tool's fields from intact data, which may be laid out otherwise."""
+    """Turns a missing or mistyped field in a tool's data into a message for the user."""
     try:
         yield
     except UserError:

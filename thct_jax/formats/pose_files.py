@@ -16,6 +16,8 @@ from thct_jax.video.poses import is_pose_file, video_poses
 
 def write_pose_files(paths: Sequence[Path], out: Path, estimator: PoseEstimator) -> None:
     """`paths` are videos, or folders of them. Prints a line for each file that it writes."""
+    if out.is_file() or (out.suffix.lower() == ".npz" and not out.is_dir()):
+        raise UserError(f"--out={out} names a file. Give a folder for the videos' pose files.")
     targets = _targets(paths, out)
     out.mkdir(parents=True, exist_ok=True)
 
@@ -24,8 +26,8 @@ def write_pose_files(paths: Sequence[Path], out: Path, estimator: PoseEstimator)
         found.save(targets[video])
         people = found.poses.any(axis=(2, 3)).sum(axis=1).max()
         who = f"up to {people} {'people' if people > 1 else 'person'}" if people else "nobody"
-        line = f"{targets[video]}: {len(found.poses):,} frames, {found.fps:g} a second, {who}"
-        print(as_unicode(line), flush=True)
+        frames = f"{len(found.poses):,} frame{'s' * (len(found.poses) > 1)}"
+        print(as_unicode(f"{targets[video]}: {frames}, {found.fps:g} a second, {who}"), flush=True)
 
     try_each(list(targets), write, "videos could not be read")
 
@@ -54,5 +56,5 @@ def _videos_at(path: Path) -> list[Path]:
 
 
 def _absolute(path: Path) -> Path:
-    """Without following links, whose own names and places are what the user sees."""
+    """Does not follow links, because the user knows a video by the link's name."""
     return Path(os.path.normpath(path.absolute()))

@@ -23,7 +23,7 @@ _ROW_OF_NUMBERS = re.compile(rb"(?:[0-9][\"\s,;]+[-+.]?[0-9][-+.0-9eE]{0,30}[\"\
 
 @dataclasses.dataclass
 class Found:
-    recordings: list[Path] = dataclasses.field(default_factory=list)  # Each is for `read_clip`.
+    recordings: list[Path] = dataclasses.field(default_factory=list)  # Paths for `read_clip`.
     left_out: dict[Path, str] = dataclasses.field(default_factory=dict)  # With the reason.
 
 
@@ -45,7 +45,7 @@ def is_recording(path: Path) -> bool:
 
 
 def _why_not_a_clip(file: Path) -> str | None:
-    """None for a file that should be a clip, so that a fault in it is an error and not a skip."""
+    """The reason to skip a file. A damaged clip has none, so that reading it reports the fault."""
     suffix = file.suffix.lower()
     if suffix not in READERS and not is_video(file):
         return "is not a kind of pose file or video"
@@ -89,7 +89,7 @@ def _videos_with_poses(recordings: list[Path]) -> dict[Path, str]:
 
 
 def _is_readable(path: Path) -> bool:
-    """Annotations and a camera's notes have the suffixes of pose files too."""
+    """The suffix is not enough, because annotations and a camera's notes use the same ones."""
     try:
         read_clip(path)
     except UserError:

@@ -80,7 +80,7 @@ def check_signature(start: bytes, signatures: Sequence[bytes], source: str, kind
 
 @contextlib.contextmanager
 def damage_named(source: str, kind: str) -> Iterator[None]:
-    """Around a library's parser, which may raise anything at all on a damaged file."""
+    """Turns whatever a library's parser raises on a damaged file into a message for the user."""
     try:
         yield
     except UserError:

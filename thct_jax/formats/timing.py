@@ -125,7 +125,7 @@ def split_name(name: str) -> tuple[str, str] | None:
 
 
 def _usual(gaps: np.ndarray) -> Any:
-    """The median, but always one of the gaps."""
+    """The median gap, chosen so that it is one of the gaps and not a mean of two."""
     return np.quantile(gaps, 0.5, method="lower")
 
 

@@ -25,7 +25,7 @@ def clip_of(found: VideoPoses, source: str, entities: int) -> Clip:
 
 
 def main_people(everyone: Clip, entities: int) -> Clip:
-    """Of a video's poses, whether they come from the video or from its pose file."""
+    """Keeps the main people of a video. Its pose file goes through the same step."""
     in_view = everyone.poses.any(axis=(2, 3)).sum(axis=1)
     if not in_view.any():
         raise NobodyError(everyone.source)

@@ -16,9 +16,9 @@ from thct_jax.runs.run import Run
 from thct_jax.timeline.voting import stillness_threshold
 
 _NEAR = 8  # In body sizes: about four metres for people.
-_EVERY = 4  # Frames between those that are looked at.
-_CHUNK = 1024  # Of those.
-_TOGETHER = 1 / 3  # Of a segment.
+_STRIDE = 4  # Partners are found in every fourth frame.
+_CHUNK = 1024  # This many of those frames are compared at once.
+_TOGETHER = 1 / 3  # Two people must be partners for this share of a segment.
 
 
 def main_people(run: Run, clip: Clip) -> np.ndarray:
@@ -53,22 +53,22 @@ class Partners:
     """Two people are partners in a frame if they are near, and each is the other's nearest."""
 
     def __init__(self, points: np.ndarray):
-        """Of coordinates [T, M, V, C]."""
-        sample = points[::_EVERY]
+        """`points` are coordinates [T, M, V, C]."""
+        sample = points[::_STRIDE]
         parts = [_partners(sample[at : at + _CHUNK]) for at in range(0, len(sample), _CHUNK)]
         self._partners = np.concatenate(parts)
 
     def pairs(self) -> list[tuple[int, int]]:
-        """All who ever are."""
+        """Every two people who are partners in some frame."""
         return [
             (first, second)
             for first, column in enumerate(self._partners.T)
             for second in np.unique(column[column > first]).tolist()
         ]
 
-    def hold(self, pair: tuple[int, int], start: int, end: int) -> bool:
+    def are_together(self, pair: tuple[int, int], start: int, end: int) -> bool:
         """Are the two partners for a good part of these frames?"""
-        partners = self._partners[start // _EVERY : -(-end // _EVERY), pair[0]]
+        partners = self._partners[start // _STRIDE : -(-end // _STRIDE), pair[0]]
         return bool(np.mean(partners == pair[1]) >= _TOGETHER)
 
 

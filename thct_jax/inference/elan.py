@@ -51,17 +51,17 @@ def write_elan(path: Path, segments: Sequence[Segment]) -> None:
     indent(document)
     content = tostring(document, "UTF-8", xml_declaration=True)
     with atomic_write(path) as temporary:
-        temporary.write_bytes(content + b"\n" + _seal(content))
+        temporary.write_bytes(content + b"\n" + _checksum_comment(content))
 
 
-def _seal(content: bytes) -> bytes:
+def _checksum_comment(content: bytes) -> bytes:
     return f"<!-- {MARK} {hashlib.sha256(content).hexdigest()[:16]} -->".encode()
 
 
 def _is_untouched(path: Path) -> bool:
     """A file that somebody has corrected in ELAN is theirs."""
-    content, _, seal = path.read_bytes().rpartition(b"\n")
-    return seal == _seal(content)
+    content, _, comment = path.read_bytes().rpartition(b"\n")
+    return comment == _checksum_comment(content)
 
 
 def _xml_text(text: str) -> str:

@@ -48,9 +48,9 @@ def print_timelines(
 
     def label(file: str) -> None:
         clip = reader.read(file, everyone=True)
-        with warnings_named(file) as doubts:
+        with warnings_named(file) as input_warnings:
             segments = predictor.timeline(clip, **options)
-        printer.add(file, segments, **_notes(doubts))
+        printer.add(file, segments, **_warning_fields(input_warnings))
         if elan:
             if (path := elan / f"{Path(file).resolve().stem}.eaf") in written:
                 raise UserError(f"{file}: another clip's timeline is in {path}. Rename one.")
@@ -69,12 +69,13 @@ def _for_each_clip(paths: Sequence[str], label: Callable[[str], None]) -> None:
     try_each(files, label, "files could not be labelled")
 
 
-def _notes(doubts: Sequence[InputWarning]) -> dict[str, Any]:
-    notes: dict[str, Any] = {"warning": " ".join(map(str, doubts))} if doubts else {}
-    for doubt in doubts:
-        if isinstance(doubt, CrowdWarning):
-            notes |= {"entities": doubt.used, "other_active_entities": doubt.others}
-    return notes
+def _warning_fields(input_warnings: Sequence[InputWarning]) -> dict[str, Any]:
+    text = " ".join(map(str, input_warnings))
+    fields: dict[str, Any] = {"warning": text} if text else {}
+    for warning in input_warnings:
+        if isinstance(warning, CrowdWarning):
+            fields |= {"entities": warning.used, "other_active_entities": warning.others}
+    return fields
 
 
 def _clips_at(path: str) -> list[str]:

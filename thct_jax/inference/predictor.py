@@ -140,7 +140,7 @@ class Predictor:
             dataclasses.replace(segment, entities=crowds.names_of(clip, pair))
             for pair in partners.pairs()
             for segment in self._find(poses[:, list(pair)], clip, min_confidence)
-            if partners.hold(pair, segment.start, segment.end)
+            if partners.are_together(pair, segment.start, segment.end)
         ]
         return sorted(segments, key=lambda segment: segment.start)
 

@@ -28,8 +28,8 @@ class LabelPrinter:
     def add(self, file: str, prediction: Prediction) -> None:
         label, scores = prediction.label, prediction.scores
         if self._form == "json":
-            doubt = {"warning": prediction.warning} if prediction.warning else {}
-            print(json.dumps({"file": file, "label": label, "scores": scores, **doubt}), flush=True)
+            extra = {"warning": prediction.warning} if prediction.warning else {}
+            print(json.dumps({"file": file, "label": label, "scores": scores, **extra}), flush=True)
         else:
             cells = (file, "", "") if label is None else (file, label, scores[label])
             _print_row(dict(zip(self._COLUMNS, cells, strict=True)), self._form)

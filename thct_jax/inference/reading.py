@@ -31,7 +31,7 @@ class RunReader:
         self._estimator = PoseEstimator(model or layout.estimator)
 
     def read(self, file: str, everyone: bool = False) -> Clip:
-        """As many people as the model takes, or `everyone`. Nobody gives an empty clip."""
+        """Keeps as many people as the model takes, or `everyone`. The clip may be empty."""
         layout = self._layout
         entities = AtLeast(layout.shape[0]) if everyone else layout.shape[0]
         try:
@@ -65,14 +65,14 @@ class RunReader:
 
 @contextlib.contextmanager
 def warnings_named(file: str) -> Iterator[list[InputWarning]]:
-    """Says which file a doubt is about. A library's warnings are not about the file."""
-    doubts: list[InputWarning] = []
+    """Prints each InputWarning with the file's name. Other warnings are shown as they are."""
+    input_warnings: list[InputWarning] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InputWarning)
-        yield doubts
+        yield input_warnings
     for warning in caught:
         if isinstance(warning.message, InputWarning):
-            doubts.append(warning.message)
+            input_warnings.append(warning.message)
             say(as_unicode(f"{file}: {warning.message}"))
         else:
             warnings.showwarning(

@@ -85,7 +85,7 @@ class Stream:
         return conform(clip, everyone).poses[0]
 
     def _near_the_origin(self, bodies: np.ndarray, has_score: bool) -> np.ndarray:
-        """As float32. Far-away coordinates all lose the origin that the first bodies needed."""
+        """Converts to float32, and subtracts the origin that was chosen for the first bodies."""
         if self._has_seen_somebody:
             return subtract_origin(bodies, zero_unseen(bodies, has_score), self._origin)
         cleaned, self._origin = clean_bodies(bodies, has_score)

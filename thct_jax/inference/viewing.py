@@ -1,4 +1,4 @@
-"""`thct view`: a raw file as an animation or a video, with a run's opinion of it."""
+"""`thct view`: a raw file as an animation or a video, with a run's labels."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _COLOURS = ("blue", "orange", "green", "purple", "ochre", "pink")  # As `entity_
 _NAMED_JOINTS = 3
 
 
-class Verdict(NamedTuple):
+class _Labels(NamedTuple):
     caption: str
     shading: np.ndarray | None = None  # [T, M, V]
     segments: Sequence[Segment] = ()
@@ -54,20 +54,20 @@ def view(
         clip = _with_channels(RunReader(layout, skeleton, model).read(file), channels)
         with warnings_named(file):
             by_segments = predictor.run.config.model.per_frame
-            verdict = (_of_segments if by_segments else _of_whole_clip)(predictor, clip)
+            labels = (_label_segments if by_segments else _label_clip)(predictor, clip)
     else:
         clip = read_clip(file, model=model)
         clip = _with_channels(with_skeleton(clip, skeleton) if skeleton else clip, channels)
-        layout, verdict = _layout_of(clip, skeleton), Verdict(Path(file).name)
+        layout, labels = _layout_of(clip, skeleton), _Labels(Path(file).name)
     poses, entities = conform(clip, layout)
     names = clip.entity_names or [f"entity {entity}" for entity in range(clip.poses.shape[1])]
     present = np.flatnonzero(poses.any(axis=(0, 2, 3))).tolist()
     legend = {slot: names[entities[slot]] for slot in present}
-    animation.write_animation(poses, layout, out, verdict.caption, legend, verdict.shading)
+    animation.write_animation(poses, layout, out, labels.caption, legend, labels.shading)
     colours = [f"{_COLOURS[slot % len(_COLOURS)]} is {name}" for slot, name in legend.items()]
     description = f"Colours: {', '.join(colours)}." if colours else "There is nobody in it."
-    if verdict.shading is not None and verdict.shading.any():
-        description += f" {_describe_shading(verdict.shading, clip, layout, legend)}"
+    if labels.shading is not None and labels.shading.any():
+        description += f" {_describe_shading(labels.shading, clip, layout, legend)}"
     return description
 
 
@@ -78,33 +78,33 @@ def _draw_on_video(file: str, predictor: "Predictor | None", out: Path, model: P
         found = RunReader(layout, model=model).video_poses(file)
         clip = clip_of(found, file, layout.shape[0])
         with warnings_named(file):
-            verdict = _of_segments(predictor, clip)
+            labels = _label_segments(predictor, clip)
     else:
         found = video_poses(Path(file), PoseEstimator(model))
         clip = clip_of(found, file, AtLeast(2))
-        layout, verdict = _layout_of(clip, None), Verdict("")
+        layout, labels = _layout_of(clip, None), _Labels("")
     drawn = dataclasses.replace(found, poses=conform(clip, layout).poses)
-    overlay.write_overlay(Path(file), drawn, layout, out, verdict.segments, verdict.shading)
-    return f"Timeline: {verdict.caption}." if predictor else "With --run it would have labels too."
+    overlay.write_overlay(Path(file), drawn, layout, out, labels.segments, labels.shading)
+    return f"Timeline: {labels.caption}." if predictor else "With --run it would have labels too."
 
 
 def _load(run: Path | None) -> "Predictor | None":
     if run is None:
         return None
-    from thct_jax.inference.predictor import load  # It brings JAX.
+    from thct_jax.inference.predictor import load  # Only a run needs JAX, which is slow to load.
 
     return load(run)
 
 
-def _of_whole_clip(predictor: "Predictor", clip: Clip) -> Verdict:
+def _label_clip(predictor: "Predictor", clip: Clip) -> _Labels:
     (result,) = predictor.predict([clip])
     if not result.label:
-        return Verdict("no label")
+        return _Labels("no label")
     shading = attribute(predictor, conform(clip, predictor.run.layout).poses, result.label)
-    return Verdict(f"{result.label} ({result.scores[result.label]:.0%})", shading)
+    return _Labels(f"{result.label} ({result.scores[result.label]:.0%})", shading)
 
 
-def _of_segments(predictor: "Predictor", clip: Clip) -> Verdict:
+def _label_segments(predictor: "Predictor", clip: Clip) -> _Labels:
     segments, shading = predictor.timeline(clip), None
     if not predictor.run.config.model.per_frame:
         poses = conform(clip, predictor.run.layout).poses
@@ -113,7 +113,7 @@ def _of_segments(predictor: "Predictor", clip: Clip) -> Verdict:
             span = slice(clip.frame_index(segment.start), clip.frame_index(segment.end))
             shading[span] = attribute(predictor, poses[span], segment.label)
     caption = ", then ".join(segment.label for segment in segments)
-    return Verdict(caption or "no label", shading, segments)
+    return _Labels(caption or "no label", shading, segments)
 
 
 def _describe_shading(

@@ -16,7 +16,7 @@ from thct_jax.video.encoding import is_our_mp4, write_mp4
 from thct_jax.video.extra import require
 from thct_jax.video.poses import VideoPoses
 
-_LEAST_CONFIDENCE = 0.3  # The estimator guesses at hidden joints too, which would clutter.
+_MIN_CONFIDENCE = 0.3  # The estimator guesses at hidden joints too, which would clutter.
 _PANEL, _INK = "#1c2330", "white"
 
 
@@ -51,7 +51,7 @@ def write_overlay(
         for frame, image in enumerate(_images(Video(video), found.video_frames)):
             line = max(round(min(image.size) / 200), 2)
             font = font or font_for("".join(set(captions)), 10 * line)
-            seen = poses[frame, ..., -1] >= _LEAST_CONFIDENCE if layout.has_score else True
+            seen = poses[frame, ..., -1] >= _MIN_CONFIDENCE if layout.has_score else True
             seen &= poses[frame].any(axis=-1)
             joints = np.where(seen[..., None], poses[frame, ..., :2], np.nan)
             draw_skeletons(image, joints, layout, shading[frame], line)

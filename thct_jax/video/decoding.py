@@ -19,7 +19,7 @@ SUFFIXES = (
 )
 # FFmpeg goes by content. Left to itself, it would follow a playlist to other files or to a host.
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,h264,hevc,ogg"
-_MISSING_SECONDS = 0.5  # A file that ends so much sooner than its header says is cut short.
+_MISSING_SECONDS = 0.5  # A file that ends this much sooner than its header says is cut short.
 
 
 def is_video(path: Path) -> bool:
@@ -35,7 +35,7 @@ class Video:
             self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
             self._stated_seconds = (container.duration or 0) / 1e6
             self._length = stream.frames or round(self._stated_seconds * self.stated_fps)
-            if not self._length:  # A browser's recorder states neither.
+            if not self._length:  # A browser's recorder states no frame count and no duration.
                 self._length = sum(bool(p.size) for p in self._packets(container, stream))
         check_limits((self._length,), str(path))
 
@@ -64,7 +64,7 @@ class Video:
                 self.is_damaged = True
 
     def _packets(self, container: Any, stream: Any) -> Iterator[Any]:
-        """Those of `stream`. The sound is looked at too, since it may last longer."""
+        """The packets of `stream`. The file's end is taken from all streams, as sound may go on."""
         end = 0.0
         try:
             for packet in container.demux():

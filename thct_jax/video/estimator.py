@@ -18,7 +18,7 @@ from thct_jax.video.extra import require
 
 SKELETON = COCO_17
 BODY_SHAPE = (len(SKELETON.parents), 3)
-_MIN_SCORE = 0.7  # Of a person's box, as in rtmlib.
+_MIN_SCORE = 0.7  # A person's box needs this score, as in rtmlib.
 # rtmlib's 0.45 would drop one of two people who hug. The tracker drops duplicates by pose.
 _MAX_OVERLAP = 0.8
 
@@ -33,6 +33,8 @@ class PoseEstimator:
         elif not isinstance(model, EstimatorFile):
             if not Path(model).is_file():
                 raise UserError(f"{model}: there is no such file. Give --model RTMO's ONNX file.")
+            if Path(model).suffix.lower() == ".zip":
+                raise UserError(f"{model} is an archive. Unzip it, and give its end2end.onnx.")
             model = EstimatorFile(sha256_of(Path(model)), str(Path(model).absolute()))
         self.file = model
 

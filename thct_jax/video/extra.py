@@ -6,6 +6,11 @@ from types import ModuleType
 
 from thct_jax.errors import SetupError
 
+_OPENCV_REMEDY = (
+    "Its OpenCV needs the system's graphics libraries. "
+    "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0"
+)
+
 
 def require(name: str) -> ModuleType:
     # onnxruntime reports its use to Microsoft, unless this is set before it loads.
@@ -18,7 +23,5 @@ def require(name: str) -> ModuleType:
             'In a clone of thct_jax, run: pip install ".[video]"'
         ) from None
     except ImportError as error:
-        raise SetupError(
-            f"{name} cannot be loaded ({error}). Its OpenCV needs the system's graphics libraries. "
-            "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0"
-        ) from None
+        remedy = _OPENCV_REMEDY if name == "rtmlib" else "Install the `video` extra again."
+        raise SetupError(f"{name} cannot be loaded ({error}). {remedy}") from None

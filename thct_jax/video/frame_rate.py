@@ -4,9 +4,9 @@ import numpy as np
 
 from thct_jax.clip import check_limits
 
-_USUAL_FPS = 25.0  # Where a file says nothing, as in FFmpeg.
+_USUAL_FPS = 25.0  # FFmpeg assumes the same where a file states no rate.
 _ROUNDING = 0.1  # Time stamps are rounded, so the stated rate wins unless it is further off.
-_HELD_SECONDS = 1.0  # A frame stands in for missing ones for so long.
+_HELD_SECONDS = 1.0  # A frame stands in for missing ones for at most this long.
 
 
 def at_constant_rate(times: np.ndarray, stated_fps: float, source: str) -> tuple[float, np.ndarray]:

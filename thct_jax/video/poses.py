@@ -19,7 +19,7 @@ from thct_jax.video.estimator import BODY_SHAPE, SKELETON, PoseEstimator
 from thct_jax.video.frame_rate import at_constant_rate
 
 ESTIMATOR_KEY = f"{MARK}_estimator"  # It also shows that a pose file is ours.
-_METHOD = 1  # Raise it when the same video and weights come to give other poses.
+_CACHE_VERSION = 1  # Raise it when the same video and weights come to give other poses.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,21 +53,21 @@ def is_pose_file(path: Path) -> bool:
 
 
 def video_digest(pose_file: Path) -> str:
-    """The SHA-256 of the video that a pose file is of."""
+    """The SHA-256 of the video from which a pose file was made."""
     with np.load(pose_file) as stored:
         return str(stored.get("video_sha256"))
 
 
 def video_poses(path: Path, estimator: PoseEstimator) -> VideoPoses:
-    """From the cache, which knows a video and an estimator by their content."""
+    """Estimates the poses, unless the cache has them for the same video and weights."""
     try:
         digest = sha256_of(path)
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    cached = cache_folder("poses") / f"{digest}-{estimator.file.sha256[:16]}-{_METHOD}.npz"
+    cached = cache_folder("poses") / f"{digest}-{estimator.file.sha256[:16]}-{_CACHE_VERSION}.npz"
     if not (found := _load(cached, estimator.file, digest)):
         found = _estimate(Video(path), estimator, digest)
-        with contextlib.suppress(OSError):  # A read-only home. The cache only saves time.
+        with contextlib.suppress(OSError):  # The cache is optional, and the home may be read-only.
             found.save(cached)
     if found.is_damaged:
         seconds = len(found.poses) / found.fps

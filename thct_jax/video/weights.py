@@ -18,7 +18,7 @@ URL = (
     "https://download.openmmlab.com/mmpose/v1/projects/rtmo/onnx_sdk/"
     "rtmo-s_8xb32-600e_body7-640x640-dac2bf74_20231211.zip"
 )
-SHA256 = "d0703d40d19f3921da51ae725402d5fdae4d2478c7442072d3101bd396f370d8"  # Of the ONNX file.
+SHA256 = "d0703d40d19f3921da51ae725402d5fdae4d2478c7442072d3101bd396f370d8"  # Of end2end.onnx.
 _MEMBER = "end2end.onnx"
 _MAX_BYTES = 2**27  # Over three times the size of the archive, and of the file in it.
 _TIMEOUT_SECONDS = 30

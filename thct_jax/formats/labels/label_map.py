@@ -38,7 +38,7 @@ def name_classes(examples: list[Example], path: Path) -> list[Example]:
 
 
 def read_label_map(path: Path) -> dict[int, str]:
-    """A name on each line, for class 0 first; or on each line a number and its name."""
+    """Reads one name a line, starting with class 0, or a number and a name on each line."""
     lines = list(filter(None, map(tidy, decode(read_bytes(path)).splitlines())))
     if not lines:
         raise UserError(f"{path}: is empty. Write the name of one class on each line.")

@@ -14,7 +14,7 @@ from thct_jax.formats.pickles import load_pickle
 from thct_jax.formats.text import damage_named, read_bytes
 
 _LABELS = re.compile(r"(?i)(.*)labels?\.(?:pkl|pickle)")
-_DATA = re.compile(r"(?i)(.*)data(?!.*(?:bone|motion)).*\.npy")  # Those two derive from the joints.
+_DATA = re.compile(r"(?i)(.*)data(?!.*(?:bone|motion)).*\.npy")  # Bones and motion are derived.
 
 
 def label_file_of(path: Path) -> Path | None:

@@ -24,7 +24,7 @@ Time = int | Seconds | None  # None is the recording's own start or end.
 
 
 def parse_seconds(text: str, where: str) -> Seconds:
-    """From 12.5, 12,5, 0:12.5 or 0:00:12.5."""
+    """Parses 12.5, 12,5, 0:12.5 or 0:00:12.5."""
     if not (found := _CLOCK.fullmatch(text)):
         raise UserError(
             f"{where} is {text[:40]!r}. Write a frame number, seconds such as 12.5, or mm:ss.sss."
@@ -51,7 +51,7 @@ def parse_rate(text: str, where: str) -> float:
 
 
 def with_rate(clip: Clip, fps: float | None) -> Clip:
-    """Takes the user's word for the rate at which the file's frame numbers count."""
+    """Sets the rate of the file's frame numbers to the one that the user stated."""
     return dataclasses.replace(clip, fps=fps / clip.frame_step) if fps else clip
 
 

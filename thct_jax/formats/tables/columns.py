@@ -1,4 +1,4 @@
-"""The columns of a table as arrays. pandas parses them, and its rows are only for messages."""
+"""The columns of a table as arrays. pandas parses them; rows are read only for messages."""
 
 import io
 import itertools
@@ -47,7 +47,7 @@ class Columns:
 
     def is_whole(self, column: str) -> bool:
         cells = self._column(column)
-        if cells.dtype.kind == "f":  # As a column with an empty row in it is.
+        if cells.dtype.kind == "f":  # pandas reads a column with an empty cell as floats.
             return bool(((cells == cells.round()) & (cells.abs() < 2**53)).all())
         return bool(cells.dtype.kind == "i")
 
@@ -98,7 +98,7 @@ class Columns:
         def read(**more: Any) -> Any:
             stream.seek(self._start)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Of mixed types, which `_convert` deals with.
+                warnings.simplefilter("ignore")  # `_convert` handles mixed types.
                 return pd.read_csv(
                     stream,
                     sep=r"\s+" if table.separator == " " else table.separator,
@@ -129,7 +129,7 @@ class Columns:
                 self._check_rows()
 
     def _convert(self, column: str) -> np.ndarray:
-        """For a column with quoted decimal commas, rarer words for no value, or a fault."""
+        """Parses a column with quoted decimal commas, unusual words for no value, or a fault."""
         import pandas as pd
 
         text = self.text(column)

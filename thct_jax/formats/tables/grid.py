@@ -27,7 +27,7 @@ class Grid:
 
     @classmethod
     def arrange(cls, columns: Sequence[Column], values: Any, source: str) -> "Grid":
-        """From the values of each column. Entities and joints keep the order of the columns."""
+        """Builds the grid from its columns, whose order the entities and joints keep."""
         if len(set(columns)) < len(columns):
             twice = next(column for column in columns if columns.count(column) > 1)
             raise UserError(f"{source}: has the joint {twice.joint!r} twice. Rename one.")
@@ -50,7 +50,7 @@ class Grid:
         return cls(bodies, has_score, tuple(joints), tuple(entities) if any(entities) else None)
 
     def clip(self, timing: Timing, source: str, **facts: Any) -> Clip:
-        """For rows that are each a frame of their own."""
+        """The clip in which each row is one frame."""
         poses, origin = clean_bodies(self.bodies, self.has_score)
         if not np.array_equal(timing.frames, np.arange(timing.length)):
             if (counts := np.bincount(timing.frames)).max() > 1:

@@ -79,7 +79,7 @@ def read_times(columns: Columns, name: str) -> tuple[np.ndarray, float | None]:
 
 
 def read_moments(columns: Columns, keys: Keys) -> np.ndarray:
-    """Each row's frame number or, for want of one, its time."""
+    """Each row's frame number or, if the table has none, its time."""
     if keys.frame:
         return columns.integers(keys.frame)
     assert keys.time
@@ -125,7 +125,7 @@ def read_labels(columns: Columns, name: str) -> tuple[np.ndarray, list[str] | No
 def _whole_number(columns: Columns, name: str, codes: np.ndarray, code: int, text: str) -> int:
     try:
         return Row("", {name: text}).integer(name) if text else -1
-    except UserError:  # Again, with the line in the message.
+    except UserError:  # Parse it again to name the line in the message.
         return columns.row(np.argmax(codes == code)).integer(name)
 
 

@@ -60,7 +60,7 @@ def parse_wide(data: bytes, header: Header, source: str, entities: int) -> Clip:
     table.warn_of_an_open_end()
     values = [columns.numbers(table.columns[index]) for index in wanted]
     if len(wanted) > _HOLISTIC_COLUMNS:
-        # MediaPipe gives its face and hand landmarks a visibility of 0, for want of one.
+        # MediaPipe gives its face and hand landmarks a visibility of 0, as they have none.
         for index, column in enumerate(wanted.values()):
             if column.channel == "score" and not (values[index] > 0).any():
                 values[index] = np.full(len(columns), np.nan)
@@ -85,7 +85,7 @@ def parse_wide(data: bytes, header: Header, source: str, entities: int) -> Clip:
 
 
 def _joint_columns(header: Header) -> dict[int, Column]:
-    """By their place in the header, for whichever way of writing titles finds more of them."""
+    """The joints' columns by position, under the style of title that matches the most."""
     return max((_match_titles(header.titles, pattern) for pattern in _TITLES), key=len)
 
 
@@ -115,7 +115,7 @@ def _time_rows(columns: Columns, keys: Keys) -> Timing:
     if not (keys.frame or keys.time):
         return Timing(rows, len(rows))
     moments = read_moments(columns, keys)
-    if keys.frame == "frame_idx":  # SLEAP's, in which labelled frames may lie far apart.
+    if keys.frame == "frame_idx":  # In SLEAP's tables, labelled frames may lie far apart.
         timing = time_by_index(moments, columns.table.source)
         return with_frame_rate(timing, columns, keys, rows)
     if not (keys.frame or keys.entity) and (np.diff(moments) == 0).any():  # A coarse clock.

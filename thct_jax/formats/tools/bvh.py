@@ -90,7 +90,7 @@ def _parse_hierarchy(text: str) -> list[_Joint]:
 
 
 def _parse_motion(text: str, frames: int, joints: list[_Joint], source: str) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):  # Of a file without rows, which is named below.
+    with warnings.catch_warnings(action="ignore"):  # An empty file is reported below.
         values = np.loadtxt(io.StringIO(text.replace(",", "."), newline=None), ndmin=2)
     channels = sum(len(joint.channels) for joint in joints)
     # Some exporters count one frame too many, or write a rest pose that they do not count.

@@ -25,7 +25,7 @@ _FLAT_SKELETONS = (
     skeletons.HALPE_136,
 )
 _SOLID_SKELETONS = (skeletons.H36M, skeletons.COCO_WHOLEBODY)
-_ONE_SPOT = 0.05  # Of the reach of the joints.
+_ONE_SPOT = 0.05  # Roots this close, as a share of the joints' reach, are on one spot.
 
 
 def is_mmpose(content: Any) -> bool:

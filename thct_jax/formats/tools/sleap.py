@@ -47,7 +47,7 @@ def parse_sleap(file: Any, source: str, entities: int) -> Clip:
 
 
 def _axes(tracks: Any, nodes: int) -> list[str]:
-    """SLEAP stores the transpose, for MATLAB's sake, unless it is told not to. sleap-io says."""
+    """SLEAP stores the transpose by default, for MATLAB. sleap-io records the order of the axes."""
     if "dims" in tracks.attrs:
         return json.loads(tracks.attrs["dims"])
     if tracks.shape[1:3] == (nodes, 2) != (2, nodes):

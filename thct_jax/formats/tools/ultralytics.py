@@ -21,7 +21,7 @@ from thct_jax.skeletons import COCO_17, MEDIAPIPE_HAND
 _LEADING = 5  # The class, and the box's centre and size.
 _ROW = re.compile(rb"\s*[0-9]+(?:[ \t]+(?:[01](?:\.[0-9]*)?|[0-9.]+e-[0-9]+)){4}(?:\s|$)")
 _VIDEO_FRAME = re.compile(r"(?i).*_[1-9][0-9]*\.txt")
-_MOSTLY = 0.75  # Of the keypoints. Those of a half-hidden person do stray from the box.
+_MAX_OUTSIDE = 0.75  # This share of a half-hidden person's keypoints may lie outside the box.
 
 
 def is_ultralytics_frame(path: Path) -> bool:
@@ -99,7 +99,7 @@ def _keypoints(values: np.ndarray, source: str) -> np.ndarray:
             "Predict with a pose model, such as yolo11n-pose.pt."
         )
     channels = _channels(values)
-    if _share_outside(values, channels) > _MOSTLY:
+    if _share_outside(values, channels) > _MAX_OUTSIDE:
         raise UserError(
             f"{source}: has rows of numbers like Ultralytics', but a row's keypoints do not lie in "
             "its box. If it is a table of your own, give it a header."
