@@ -199,7 +199,7 @@ def compare(size: str) -> dict[str, Any]:
     from thct_jax.model.flops import forward_flops
 
     problem, rng = Problem.of(size, batch=2), np.random.default_rng(0)
-    ours = build_model(problem.config.model, problem.classes, problem.layout, "float32")
+    ours = build_model(problem.config, problem.classes, problem.layout, "float32")
 
     def draw(path: tuple, like: jax.ShapeDtypeStruct) -> np.ndarray:
         noise = rng.normal(size=like.shape).astype(np.float32)

@@ -13,6 +13,4 @@ def get_config() -> ConfigDict:
     config.epochs = 60
     config.data.name = "assembly101"
     config.data.protocol = "action"
-    config.augment.shuffle_entities = False
-    config.model.facing = False  # Hands have no steady up.
     return config

@@ -11,6 +11,5 @@ from thct_jax.configs import custom
 def get_config() -> ConfigDict:
     config = custom.get_config()
     config.epochs = 30
-    config.eval_every_epochs = 5
     config.data.name = "thct_demo"
     return config

@@ -12,11 +12,9 @@ def get_config() -> ConfigDict:
     config = custom.get_config()
     config.epochs = 200
     config.precision = "auto"
+    config.calibrate = False  # Its trial would nearly double the time.
     config.data.name = "h2o"
-    config.data.frames = 64
-    config.augment.shuffle_entities = False
-    config.model.facing = False  # Hands have no steady up.
     config.model.transformer.embedding_width = 128
     config.model.transformer.widths = (128, 128, 128)
-    config.model.cnn.width = 64
+    config.model.cnn.width = 128
     return config

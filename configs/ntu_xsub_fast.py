@@ -12,13 +12,14 @@ def get_config() -> ConfigDict:
     config = custom.get_config()
     config.epochs = 110
     config.batch_size = 64
-    config.eval_every_epochs = 10
     config.precision = "auto"
+    config.calibrate = False  # Its trial would nearly double the time.
     config.data.name = "ntu"
     config.data.protocol = "mutual26_xsub"
     config.data.frames = 64
+    config.model.transformer.window = (2, 1, 1)
     config.model.transformer.embedding_width = 256
     config.model.transformer.widths = (256, 256, 256, 256)
-    config.model.cnn.width = 128
-    config.schedule.learning_rate = 1e-3
+    config.model.cnn.width = 256
+    config.schedule.learning_rate = 2e-3
     return config

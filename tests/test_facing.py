@@ -2,9 +2,9 @@ import jax
 import numpy as np
 import pytest
 from scipy.stats import special_ortho_group
-from thct_jax.model.building import build_model
 
 from tests.tiny import tiny_config
+from thct_jax.model.building import build_model
 from thct_jax.model.facing import Facing
 from thct_jax.skeletons import SBU, Layout
 

@@ -168,7 +168,7 @@ def test_the_configs_have_as_many_parameters_as_ista_net(size, taps, published):
     name, classes, layout = SIZES[size]
     config = load_config(name)
     config.model.transformer.temporal_kernel = taps
-    model = build_model(config.model, classes, layout, "float32")
+    model = build_model(config, classes, layout, "float32")
     poses = np.zeros((1, config.data.frames, *layout.shape))
     params = jax.eval_shape(model.init, jax.random.key(0), poses)["params"]
     assert sum(a.size for a in jax.tree.leaves(params["transformer"])) == published
@@ -200,7 +200,7 @@ def test_a_confidence_is_passed_on_as_it_is():
 def test_the_fast_configs_keep_to_their_arithmetic(size):
     name, classes, layout = SIZES[size]
     config = load_config(f"{name}_fast")
-    model = build_model(config.model, classes, layout, "float32")
+    model = build_model(config, classes, layout, "float32")
     limit = 0.4e9 if size == "sbu" else 3.6e9
     assert forward_flops(model, (config.data.frames, *layout.shape)) <= limit
 

@@ -83,12 +83,15 @@ def test_rotation_is_the_references():
 def test_distortion_is_linear_and_strays_are_few_and_steady():
     poses, layout = np.stack([walkers(channels="xyzs") / 100] * 40), Layout((SBU, SBU), 3, True)
     poses[:, 0] = 0
-    distorted = Augmentation(layout, 0, 0.15, 0, False)(jax.random.key(0), poses)
+    distorted = Augmentation(layout.coordinates, 0, 0.15, 0, False)(jax.random.key(0), poses)
     matrix, residual, *_ = np.linalg.lstsq(poses[0].reshape(-1, 4), distorted[0].reshape(-1, 4))
     assert residual.max() < 1e-8 and 0.05 < np.abs(matrix - np.eye(4)).max() <= 0.15
     np.testing.assert_allclose([matrix[3], matrix[:, 3]], [[0, 0, 0, 1]] * 2, atol=1e-5)
 
-    moved = np.asarray(Augmentation(layout, 0, 0, 0.1, False)(jax.random.key(0), poses)) - poses
+    moved = (
+        np.asarray(Augmentation(layout.coordinates, 0, 0, 0.1, False)(jax.random.key(0), poses))
+        - poses
+    )
     assert not moved[:, 0].any() and not moved[..., 3].any()
     assert np.ptp(moved[:, 1:], axis=1).max() < 1e-5
     assert moved[:, 1].any(axis=-1).mean() == pytest.approx(0.1, abs=0.03)
@@ -97,7 +100,7 @@ def test_distortion_is_linear_and_strays_are_few_and_steady():
 def test_augmentation_draws_for_each_clip_and_keeps_confidences_and_absence():
     poses = np.stack([walkers(channels="xys")] * 32)
     poses[:, :, 1] = 0
-    augment = Augmentation(Layout((SBU, SBU), 2, True), 0.3, 0, 0, shuffle_entities=True)
+    augment = Augmentation(2, 0.3, 0, 0, shuffle_entities=True)
     result = np.asarray(augment(jax.random.key(0), poses))
     present = result.any(axis=(1, 3, 4))
     assert (present.sum(axis=1) == 1).all() and 8 < present[:, 0].sum() < 24

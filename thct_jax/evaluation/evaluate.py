@@ -27,7 +27,7 @@ from thct_jax.evaluation.scores import Scores
 from thct_jax.evaluation.timelines import TimelineResults, label_split
 from thct_jax.formats.labels.spelling import some_of
 from thct_jax.model.backends import compile_forward
-from thct_jax.model.network import EMBEDDING, FUSED
+from thct_jax.model.network import EMBEDDING, FUSED, with_temperature_alone
 from thct_jax.progress import Progress
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import DESCRIPTION, Run
@@ -191,11 +191,23 @@ def named_split(dataset: Dataset, name: str) -> Split:
 def score_split(
     run: Run, variables: dict[str, Any], split: Split, convert: Convert = np.asarray
 ) -> Scores:
-    """Scores each clip once, in float32, on all devices."""
+    streams = forward_split(run, variables, split, convert)
+    del streams[EMBEDDING]
+    return Scores(split.ids, split.labels, run.classes, streams.pop(FUSED), streams)
+
+
+def forward_split(
+    run: Run,
+    variables: dict[str, Any],
+    split: Split,
+    convert: Convert = np.asarray,
+    silent: bool = False,
+) -> dict[str, np.ndarray]:
+    """The logits and the embedding of each clip, in float32, from all devices."""
     mesh, count = devices.make_mesh(), len(split.ids)
     forward = compile_forward(run.model("float32"), jax.default_backend(), devices.replicated(mesh))
-    size = -(-min(run.config.batch_size, count) // mesh.size) * mesh.size
-    variables = devices.replicate(jax.device_get(variables), mesh)
+    size = -(-run.config.batch_size // mesh.size) * mesh.size
+    variables = devices.replicate(with_temperature_alone(jax.device_get(variables)), mesh)
 
     def batch(start: int) -> Array:
         # The last batch is filled up with its last clip.
@@ -203,14 +215,12 @@ def score_split(
         clips = [convert(poses) for poses in split.poses(rows)]
         return devices.shard(run.preprocessing.of_conformed(clips), mesh)
 
-    parts = []
-    with Progress("Evaluating", count, "clips", silent=not devices.is_lead_host()) as progress:
+    parts, silent = [], silent or not devices.is_lead_host()
+    with Progress("Evaluating", count, "clips", silent=silent) as progress:
         feed = prefetch(batch, range(0, count, size))
         running = (forward(variables, poses) for poses in feed)
         # Each batch is fetched once the next has been started.
         for logits, _ in itertools.pairwise(itertools.chain(running, [None])):
             parts.append(jax.device_get(logits))
             progress.advance(min(size, count - size * (len(parts) - 1)))
-    streams = {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
-    del streams[EMBEDDING]
-    return Scores(split.ids, split.labels, run.classes, streams.pop(FUSED), streams)
+    return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}

@@ -9,8 +9,8 @@ from jax import Array
 from jax.sharding import NamedSharding
 
 from thct_jax.model import cpu
+from thct_jax.model.building import Network
 from thct_jax.model.network import apply_with_embedding
-from thct_jax.model.per_frame import Network
 
 ANY_PLATFORM = "any"  # Plain operations and no compiler options, as an exported file needs.
 

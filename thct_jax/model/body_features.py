@@ -56,9 +56,12 @@ class Bodies(NamedTuple):
         return (middle - self.centres) * company * self.there
 
 
-def vector_features(
-    bodies: Bodies, inputs: Sequence[str], parents: Sequence[Sequence[int]]
-) -> list[Array]:
+def parent_matrices(parents: Sequence[Sequence[int]]) -> np.ndarray:
+    """[M][V] to the form that the features take: [M, V, V], with a 1 at [m, parent, joint]."""
+    return np.eye(len(parents[0]), dtype=np.float32)[np.array(parents)].swapaxes(1, 2).copy()
+
+
+def vector_features(bodies: Bodies, inputs: Sequence[str], parents: Array) -> list[Array]:
     """Vectors [C, N, M, U, any], which depend on the axes that they are measured in."""
     vectors = []
     if "joint" in inputs:
@@ -118,13 +121,12 @@ def _fill_in(sums: Array, counts: Array) -> Array:
     return around(sums) / (around(counts) + _TINY)
 
 
-def _bone_directions(bodies: Bodies, parents: Sequence[Sequence[int]]) -> Array:
-    joints, bones = np.eye(len(parents[0]), dtype=np.float32), []
-    for entity, its_parents in enumerate(parents):
-        ends = joints[:, list(its_parents)]
-        known = bodies.seen[:, entity] * jnp.dot(bodies.seen[:, entity], ends)
+def _bone_directions(bodies: Bodies, parents: Array) -> Array:
+    joints, bones = np.eye(parents.shape[-1], dtype=np.float32), []
+    for entity, ends in enumerate(parents):
+        seen, shapes = bodies.seen[:, entity], bodies.shapes[:, :, entity]
         bones.append(
-            jnp.dot(bodies.shapes[:, :, entity], joints - ends, precision="highest") * known
+            jnp.dot(shapes, joints - ends, precision="highest") * seen * jnp.dot(seen, ends)
         )
     return unit(jnp.stack(bones, axis=2))
 

@@ -7,16 +7,18 @@ So one knows which way is up, and the other is not misled by a new view.
 from collections.abc import Sequence
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from thct_jax.model.body_axes import BodyAxes
-from thct_jax.model.body_features import Bodies, dot, of_others, scalar_features, vector_features
+from thct_jax.model.body_features import Bodies, dot, scalar_features, vector_features
 from thct_jax.model.layers import MOMENTUM, ConvNorm, classify
-from thct_jax.model.network import FUSED, fuse
+from thct_jax.model.network import fuse
 from thct_jax.model.operations import Operations
+from thct_jax.model.own_stream import OwnStream
 
 _DILATIONS = 1, 2, 4
 _FEATURE_LIMIT = 5  # In deviations. A tracker's slip can be hundreds.
@@ -48,11 +50,15 @@ class TemporalConvolution(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, *, train: bool) -> Array:
-        steps, reach = x.shape[2], self.dilation
-        padded = jnp.pad(x, [(0, 0), (0, 0), (reach, reach), (0, 0)])
-        taps = [padded[:, :, :steps], x, padded[:, :, 2 * reach :]]
-        if self.with_partner and x.shape[1] > 1:
-            taps.append(of_others(x, jnp.ones((x.shape[1], 1, 1), x.dtype))[0])
+        # By `split`, since the gradient of a slice is slow on a CPU.
+        _, entities, steps, _ = x.shape
+        reach = min(self.dilation, steps)
+        start, later = jnp.split(x, [reach], axis=2)
+        earlier, _ = jnp.split(x, [steps - reach], axis=2)
+        ends = jnp.zeros_like(start)
+        taps = [jnp.concatenate([ends, earlier], axis=2), x, jnp.concatenate([later, ends], axis=2)]
+        if self.with_partner and entities > 1:
+            taps.append((x.sum(axis=1, keepdims=True) - x) / (entities - 1))
         layer = ConvNorm((len(taps) * x.shape[-1], x.shape[-1]), self.ops, train, name="linear")
         return self.ops.leaky_relu(layer.pointwise(jnp.concatenate(taps, axis=-1)) + x)
 
@@ -96,13 +102,13 @@ class AttentionBlock(nn.Module):
         return self.param("prior", nn.initializers.normal(1 / steps), shape)[:, relation]
 
 
-def pool(x: Array, roles: bool) -> Array:
+def pool(x: Array, roles: bool, train: bool) -> Array:
     """Tokens to [N, D]: their means and maxima, for each entity where entities have `roles`."""
     x = x.astype(jnp.float32)
     x = x if roles else x.reshape(x.shape[0], 1, -1, x.shape[-1])
-    # Not `max`, whose gradient tests floats for equality: see `leaky_relu`.
-    highest = jnp.take_along_axis(x, x.argmax(axis=2, keepdims=True), axis=2)[:, :, 0]
-    return jnp.concatenate([x.mean(axis=2), highest], axis=-1).reshape(x.shape[0], -1)
+    if train:  # The gradient of `max` tests floats for equality, so XLA must compute them once.
+        x = jax.lax.optimization_barrier(x)
+    return jnp.concatenate([x.mean(axis=2), x.max(axis=2)], axis=-1).reshape(x.shape[0], -1)
 
 
 class CompactCNNStream(nn.Module):
@@ -120,7 +126,9 @@ class CompactCNNStream(nn.Module):
             x = TemporalConvolution(dilation, index > 0, ops, name=f"temporal_{index}")(
                 x, train=train
             )
-        x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(pool(x, self.roles))
+        x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(
+            pool(x, self.roles, train)
+        )
         return classify(self, x, classes)
 
 
@@ -142,7 +150,9 @@ class CompactTransformerStream(nn.Module):
         x = TemporalConvolution(1, False, ops, name="temporal")(x, train=train)
         for index, width in enumerate(self.widths):
             x = AttentionBlock(width, self.heads, ops, name=f"block_{index}")(x, train=train)
-        x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(pool(x, self.roles))
+        x = nn.Dropout(self.dropout, deterministic=not train, name="dropout")(
+            pool(x, self.roles, train)
+        )
         return classify(self, x, classes)
 
 
@@ -157,7 +167,6 @@ class CompactNet(nn.Module):
     facing: bool  # The Transformer stream sees each body in its own axes.
     inputs: Sequence[str]
     transformer_inputs: Sequence[str]
-    parents: Sequence[Sequence[int]]  # [M][V]
     has_score: bool
     dtype: DTypeLike = jnp.float32
     operations: type[Operations] = Operations
@@ -165,20 +174,26 @@ class CompactNet(nn.Module):
     @nn.compact
     def __call__(self, x: Array, *, train: bool = False) -> dict[str, Array]:
         bodies = Bodies.of(x.astype(jnp.float32), self.window, self.has_score)
+        # A variable, since bones that are inferred from the data differ from fold to fold.
+        shape = x.shape[2], x.shape[3], x.shape[3]
+        parents = self.variable("batch_stats", "bones", lambda: {"parents": jnp.zeros(shape)})
         ops, logits = self.operations(self.dtype), {}
         for name, stream in (("transformer", self.transformer), ("cnn", self.cnn)):
             if stream is not None:
-                logits[name] = stream(
-                    self._features(bodies, name, train), self.num_classes, ops, train=train
+                seen = (
+                    x
+                    if isinstance(stream, OwnStream)
+                    else self._features(bodies, parents.value["parents"], name, train)
                 )
+                logits[name] = stream(seen, self.num_classes, ops, train=train)
         return fuse(logits, self.fusion_weight)
 
-    def _features(self, bodies: Bodies, stream: str, train: bool) -> Array:
+    def _features(self, bodies: Bodies, parents: Array, stream: str, train: bool) -> Array:
         inputs = (
             (*self.inputs, *self.transformer_inputs) if stream == "transformer" else self.inputs
         )
         features = scalar_features(bodies, inputs)
-        if vectors := vector_features(bodies, inputs, self.parents):
+        if vectors := vector_features(bodies, inputs, parents):
             joined = jnp.concatenate(vectors, axis=-1)
             if self.facing and stream == "transformer":
                 axes = BodyAxes(name="axes")(bodies, train=train)
@@ -192,6 +207,3 @@ class CompactNet(nn.Module):
             else:
                 features += list(joined)
         return jnp.concatenate(features, axis=-1)
-
-    def fused(self, x: Array) -> Array:
-        return self(x)[FUSED]

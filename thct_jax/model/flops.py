@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
-from thct_jax.model.per_frame import Network
+from thct_jax.model.building import Network
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -17,6 +18,7 @@ from thct_jax.model.transformer import TransformerStream
 
 FUSED = "fused"
 EMBEDDING = "embedding"
+CALIBRATION = "calibration"  # A collection of variables, which only some runs have.
 
 
 def fuse(logits: dict[str, Array], share: float) -> dict[str, Array]:
@@ -36,8 +38,8 @@ class THCTNet(nn.Module):
     """
 
     num_classes: int
-    transformer: TransformerStream | None = TransformerStream()
-    cnn: CNNStream | None = CNNStream()
+    transformer: nn.Module | None = TransformerStream()
+    cnn: nn.Module | None = CNNStream()
     fusion_weight: float = 0.5  # The Transformer stream's share.
     inputs: Sequence[str] = ("joint",)  # Or "bone" or "motion".
     transformer_inputs: Sequence[str] = ()  # Further ones, for that stream alone.
@@ -70,11 +72,19 @@ class THCTNet(nn.Module):
         return self(x)[FUSED]
 
 
+def with_temperature_alone(variables: dict[str, Any]) -> dict[str, Any]:
+    """Variables of one form, calibrated or not, so that they share a compiled forward pass."""
+    temperature = variables.get(CALIBRATION, {}).get("temperature", np.float32(1))
+    return {**variables, CALIBRATION: {"temperature": np.asarray(temperature)}}
+
+
 def apply_with_embedding(model: nn.Module, variables: dict[str, Any], x: Array) -> dict[str, Any]:
     """The model's logits, and under EMBEDDING its streams' last features side by side, [N, D].
 
-    A per-frame model has no embedding.
+    A per-frame model has no embedding. Calibration scales the fused logits.
     """
     logits, sown = model.apply(variables, x, mutable="intermediates")
+    if CALIBRATION in variables:
+        logits = {**logits, FUSED: logits[FUSED] / variables[CALIBRATION]["temperature"]}
     features = jax.tree.leaves(sown)
     return {**logits, EMBEDDING: jnp.concatenate(features, axis=-1)} if features else dict(logits)

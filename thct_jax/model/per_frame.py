@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 
 from thct_jax.model.frame_features import frame_features
 from thct_jax.model.layers import MOMENTUM, ConvNorm, Dense
-from thct_jax.model.network import FUSED, THCTNet, fuse
+from thct_jax.model.network import fuse
 from thct_jax.model.operations import Operations
 
 # The frames that each convolution reads. The last looks only back, to keep a live delay short.
@@ -115,9 +115,3 @@ class PerFrameNet(nn.Module):
             if stream is not None
         }
         return fuse(logits, self.fusion_weight)
-
-    def fused(self, x: Array) -> Array:
-        return self(x)[FUSED]
-
-
-Network = THCTNet | PerFrameNet

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
-from thct_jax.config import config_from_keys, flatten
+from thct_jax.config import DESCRIPTION, config_from_keys, flatten
 from thct_jax.data.measures import Typical
 from thct_jax.data.preprocess import Preprocessing
 from thct_jax.data.records import open_dataset
@@ -18,10 +18,9 @@ from thct_jax.runs.seen import SeenClips
 from thct_jax.skeletons import Layout
 
 if TYPE_CHECKING:
-    from thct_jax.model.per_frame import Network
+    from thct_jax.model.building import Network
 
-FORMAT_VERSION = 2
-DESCRIPTION = "run.json"
+FORMAT_VERSION = 3
 _LIBRARIES = ("thct-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -36,6 +35,7 @@ class Run:
     earlier_epochs: tuple[int, ...] = ()  # What `config.epochs` was before the run went on.
     seen: SeenClips | None = None  # Imported weights and format 1 keep no record.
     fill_gaps: bool = False  # Nor were they trained with missed bodies filled in.
+    chosen: tuple[str, ...] = ()  # The keys of `config` whose values came from the data.
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -59,7 +59,7 @@ class Run:
     def model(self, precision: str) -> "Network":
         from thct_jax.model.building import build_model  # Reading a run does not wait for Flax.
 
-        return build_model(self.config.model, len(self.classes), self.layout, precision)
+        return build_model(self.config, len(self.classes), self.layout, precision)
 
     def seen_clips(self, data_dir: str | None) -> SeenClips:
         """What the weights were trained on: as recorded, or else as the run's data shows it."""
@@ -79,6 +79,7 @@ class Run:
         description = {
             "format_version": FORMAT_VERSION,
             "config": flatten(self.config),
+            "chosen_keys": self.chosen,
             "classes": self.classes,
             "layout": self.layout.to_json(),
             "preprocessing": dataclasses.asdict(self.preprocessing),
@@ -112,6 +113,7 @@ class Run:
                     earlier_epochs=tuple(stored.get("earlier_epochs", ())),
                     seen=SeenClips.from_json(seen) if seen else None,
                     fill_gaps=stored["preprocessing"].get("fill_gaps", False),
+                    chosen=tuple(stored.get("chosen_keys", ())),
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged ({error}). Copy the run again.") from error

@@ -37,7 +37,10 @@ def inherited_keys(config: ConfigDict, workdir: Path) -> dict[str, Any]:
             "the other frames, so they share no weights. Start from a run of the same kind."
         )
     streams = (f"model.{stream}" for stream in source.model.streams)
-    prefixes = ("data.frames", "data.normalise", "model.facing", "model.inputs", *streams)
+    data = "data.frames", "data.average_frames", "data.normalise"
+    prefixes = (*data, "model.compact", "model.facing", "model.inputs", *streams)
+    if source.model.compact:  # Both its streams go by the window.
+        prefixes += ("model.transformer.window",)
     return {
         key: value
         for key, value in flatten(source).items()

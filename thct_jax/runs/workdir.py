@@ -36,13 +36,14 @@ def runs_in(workdir: Path) -> Iterator[Run]:
         yield Run.open(path.parent)
 
 
-def check_same_length(workdir: Path, epochs: int) -> None:
+def check_same_length(workdir: Path, epochs: int | None) -> None:
     """A run changes its length only where the user names its folder."""
     for run in runs_in(workdir):
-        if run.config.epochs != epochs:
+        if epochs != (None if "epochs" in run.chosen else run.config.epochs):
             raise UserError(
-                f"{workdir} holds a run of {run.config.epochs} epochs, not {epochs}. Give another "
-                f"--workdir to train anew, or --workdir={workdir} to go on from its weights."
+                f"{workdir} holds a run of {run.config.epochs} epochs, not {epochs or 'auto'}. "
+                f"Give another --workdir to train anew, or --workdir={workdir} to go on from its "
+                "weights."
             )
 
 
@@ -81,7 +82,8 @@ def check_same_run(stored: Run, asked: Run) -> None:
         differences.append(f"  the data's fingerprint: {there} there, {asked.fingerprint[:12]} now")
     if differences:
         lines = [f"{stored.folder} holds a different run:", *differences]
-        raise UserError("\n".join([*lines, "Give another --workdir, or undo the difference."]))
+        remedy = f"Give another --workdir, or go on with --config={stored.folder} on its own data."
+        raise UserError("\n".join([*lines, remedy]))
 
 
 def _trained_values(config: ConfigDict) -> dict[str, object]:

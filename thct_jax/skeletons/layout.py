@@ -5,7 +5,7 @@ from typing import Any
 
 from thct_jax.skeletons.known import STORED_WITHOUT_NAMES
 from thct_jax.skeletons.skeleton import Skeleton
-from thct_jax.skeletons.vocabulary import Names
+from thct_jax.skeletons.vocabulary import Names, name_key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,25 @@ class Layout:
     def joint_names(self) -> Names | None:
         """Those of the first entity."""
         return self.skeletons[0].joint_names
+
+    @property
+    def parents(self) -> tuple[tuple[int, ...], ...]:
+        """[M][V]."""
+        return tuple(skeleton.parents for skeleton in self.skeletons)
+
+    @property
+    def sides(self) -> tuple[int, ...] | None:
+        """Each joint's counterpart in a mirror, where all entities have the same left and right."""
+        keys = [name_key(name) for name in self.joint_names or ()]
+        pairs = self.skeletons[0].mirror_pairs or [
+            (left, keys.index(right))
+            for left, key in enumerate(keys)
+            if key.startswith("left ") and (right := key.replace("left", "right", 1)) in keys
+        ]
+        if not pairs or len(set(self.skeletons)) > 1:
+            return None
+        other = dict(pairs) | {right: left for left, right in pairs}
+        return tuple(other.get(joint, joint) for joint in range(self.shape[1]))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

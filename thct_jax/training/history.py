@@ -3,20 +3,23 @@
 import copy
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.summary import scalar
+from tensorboardX.summary import scalar, text
 
+from thct_jax.config import flatten
 from thct_jax.devices import is_lead_host
 from thct_jax.errors import UserError
 from thct_jax.files import MARK
 from thct_jax.progress import say
+from thct_jax.runs.run import Run
 from thct_jax.training.in_flight import InFlight
+
+Trial = dict[str, float]  # What calibration found. Empty where there was none.
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -31,18 +34,24 @@ _Call = tuple[int, EpochEnd | None]  # How many steps it took, and the epoch tha
 
 
 class History:
-    def __init__(self, folder: Path, stored: dict[str, Any]):
+    def __init__(self, run: Run | None, stored: dict[str, Any], trial: Trial):
+        """Without a `run` it shows and writes nothing."""
+        self._trial = {"trial": trial} if trial else {}
         self.finite = True  # Has every loss that has arrived been so?
         self._rows: list[dict[str, float]] = stored.get("epochs", [])
         self._sums: list[float] = stored.get("sums", [0.0, 0.0, 0])  # Loss, top-1, steps.
         self._in_flight: InFlight[_Call] = InFlight()
         self._last_line = time.monotonic()
         self._events = None
-        if is_lead_host():
+        if run and is_lead_host():
             # Written anew, so that epochs lost with a crash are not shown twice.
-            for stale in folder.glob(f"events.out.tfevents.*.{MARK}"):
+            for stale in run.folder.glob(f"events.out.tfevents.*.{MARK}"):
                 stale.unlink()
-            self._events = EventsWriter(str(folder / "events"), filename_suffix=f".{MARK}")
+            self._events = EventsWriter(str(run.folder / "events"), filename_suffix=f".{MARK}")
+            # Indented lines are a code block in Markdown, so that a user's text stays text.
+            lines = [f"    {key} = {value!r}" for key, value in flatten(run.config).items()]
+            summary = text("config", "\n".join(lines))
+            self._events.write_event(Event(wall_time=time.time(), summary=summary))
         for row in self._rows:
             self._write_events(row)
 
@@ -56,7 +65,7 @@ class History:
         self._collect(self._in_flight.all())
         if not self.finite:
             raise self.diverged()
-        return copy.deepcopy({"epochs": self._rows, "sums": self._sums})
+        return copy.deepcopy({"epochs": self._rows, "sums": self._sums, **self._trial})
 
     def close(self) -> None:
         if self._events:
@@ -79,7 +88,7 @@ class History:
         self._rows.append({"epoch": epoch, "step": step, "learning_rate": learning_rate, **figures})
         self._write_events(self._rows[-1])
         due = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
-        if is_lead_host() and (validation or due):
+        if self._events and (validation or due):
             self._last_line = time.monotonic()
             say(f"Epoch {epoch}: " + ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
 

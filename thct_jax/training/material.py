@@ -7,9 +7,9 @@ from thct_jax.data.batches import Batches
 from thct_jax.data.dataset import Dataset
 from thct_jax.data.measures import Typical
 from thct_jax.data.steps import with_gaps_held
+from thct_jax.data.views import Views
 from thct_jax.data.windows import Windows
 from thct_jax.errors import UserError
-from thct_jax.evaluation.evaluate import check_kind
 from thct_jax.model.per_frame import FUTURE, PAST
 from thct_jax.runs.run import Run
 
@@ -21,7 +21,13 @@ _ASSUMED_FPS = 30
 
 def check_suits(config: ConfigDict, dataset: Dataset) -> None:
     train, batch = dataset.splits["train"], config.batch_size
-    check_kind(config, dataset)
+    if config.augment.mirror and dataset.layout.sides is None:
+        raise UserError(
+            f"'{dataset.name}' has no left and right joints for a mirror to exchange. Prepare it "
+            "with --skeleton, or set --config.augment.mirror=0."
+        )
+    if config.augment.mirror_axis >= dataset.layout.coordinates:
+        raise UserError(f"'{dataset.name}' is 2D. Set --config.augment.mirror_axis to 0 or 1.")
     if not config.model.per_frame:
         if batch > len(train.ids):
             raise UserError(
@@ -75,12 +81,18 @@ def load_batches(run: Run, dataset: Dataset) -> Batches | Windows:
             stride=config.timeline.stride,
             speed_change=config.timeline.speed_change,
         )
+    augment = config.augment
     return Batches(
         clips=[run.preprocessing.without_gaps(clip) for clip in split.poses()],
         labels=split.labels,
         preprocessing=run.preprocessing,
         batch_size=config.batch_size,
         seed=config.seed,
-        min_crop=config.augment.min_crop,
-        min_crop_frames=config.augment.min_crop_frames,
+        min_crop=augment.min_crop,
+        min_crop_frames=augment.min_crop_frames,
+        time_warp=augment.time_warp,
+        balance=config.data.balance,
+        views=Views(
+            dataset.layout, augment.turn, augment.turn_axis, augment.mirror, augment.mirror_axis
+        ),
     )

@@ -1,43 +1,45 @@
 """Between the train state on the devices and checkpoints on the host."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
-from thct_jax.devices import is_lead_host
-from thct_jax.progress import say
-from thct_jax.runs.checkpoints import Checkpoint, has_checkpoint, read_checkpoint
+from thct_jax.model.body_features import parent_matrices
+from thct_jax.runs.checkpoints import Checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.runs.transfer import transfer
+from thct_jax.training.history import History
 from thct_jax.training.step import Recipe, TrainState, initial_state
 
 
-def starting_state(run: Run, recipe: Recipe) -> tuple[TrainState, dict[str, Any]]:
-    """The state, on the host, and the history that training goes on from."""
+def fresh_state(run: Run) -> tuple[TrainState, list[str] | None]:
+    """The state at step 0, on the host. With `init_from`, also the arrays that it lacks."""
     seed = np.int32(run.config.seed)
-    if has_checkpoint(run.folder):
-        saved = read_checkpoint(run.folder, with_optimizer=True)
-        opt_state = jax.tree.map_with_path(
-            lambda path, _: saved.optimizer[_name(path)],
-            initial_state.eval_shape(recipe, run.input_shape, seed).opt_state,
-        )
-        step = np.int32(saved.step)
-        return TrainState(step, seed, opt_state=opt_state, **saved.variables), saved.history
-
-    state = jax.device_get(initial_state(recipe, run.input_shape, seed))
-    if run.config.init_from:
-        variables, reset = transfer(run, state.variables)
-        state = state.replace(**variables)
-        if is_lead_host():
-            say(f"Starting from {run.config.init_from}. Reset: {', '.join(reset) or 'nothing'}.")
-    return state, {}
+    state = jax.device_get(initial_state(Recipe.of_run(run), run.input_shape, seed))
+    if run.config.model.compact:
+        state.batch_stats["bones"] = {"parents": parent_matrices(run.layout.parents)}
+    if not run.config.init_from:
+        return state, None
+    variables, reset = transfer(run, state.variables)
+    return state.replace(**variables), reset
 
 
-def to_checkpoint(state: TrainState, history: dict[str, Any]) -> Checkpoint:
-    state = jax.device_get(state)
+def resumed_state(run: Run, saved: Checkpoint) -> TrainState:
+    seed = np.int32(run.config.seed)
+    opt_state = jax.tree.map_with_path(
+        lambda path, _: saved.optimizer[_name(path)],
+        initial_state.eval_shape(Recipe.of_run(run), run.input_shape, seed).opt_state,
+    )
+    params, batch_stats = saved.variables["params"], saved.variables["batch_stats"]
+    return TrainState(np.int32(saved.step), seed, params, batch_stats, opt_state)
+
+
+def to_checkpoint(state: TrainState, history: History) -> Checkpoint:
+    """Refuses a state that is not finite."""
+    figures, state = history.to_json(), jax.device_get(state)
+    if not all(np.isfinite(array).all() for array in jax.tree.leaves(state.variables)):
+        raise history.diverged()
     optimizer = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(state.opt_state)}
-    return Checkpoint(int(state.step), state.variables, optimizer, history)
+    return Checkpoint(int(state.step), state.variables, optimizer, figures)
 
 
 def _name(path: tuple) -> str:

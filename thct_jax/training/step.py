@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,12 +14,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from ml_collections import ConfigDict
 
+from thct_jax.config import imported
 from thct_jax.data.augment import Augmentation
 from thct_jax.model.backends import fastest_form, jit_for
-from thct_jax.model.building import build_model
+from thct_jax.model.building import Network, build_model
 from thct_jax.model.flops import forward_flops, initialise
 from thct_jax.model.network import FUSED
-from thct_jax.model.per_frame import Network
+from thct_jax.runs.run import Run
 from thct_jax.skeletons import Layout
 from thct_jax.training.optimizer import make_optimizer
 
@@ -37,6 +39,7 @@ class Recipe:
     augmentation: Augmentation
     optimizer: str
     weight_decay: float
+    loss: Callable[[Array, Array], Array]  # Of logits and targets, for each clip.
     smoothing: float
     temperature: float
     platform: str  # Of the devices that the step is compiled for.
@@ -45,10 +48,10 @@ class Recipe:
     def of(cls, config: ConfigDict, classes: int, layout: Layout) -> "Recipe":
         augment = config.augment
         return cls(
-            model=build_model(config.model, classes, layout, config.precision),
+            model=build_model(config, classes, layout, config.precision),
             initial_gain=config.model.initial_gain,
             augmentation=Augmentation(
-                layout,
+                layout.coordinates,
                 augment.rotation,
                 augment.distortion,
                 augment.stray_joints,
@@ -56,9 +59,15 @@ class Recipe:
             ),
             optimizer=config.optimizer.name,
             weight_decay=config.optimizer.weight_decay,
+            loss=imported(config.loss.function),
+            smoothing=config.loss.smoothing,
+            temperature=config.loss.temperature,
             platform=jax.default_backend(),
-            **config.loss,
         )
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Recipe":
+        return cls.of(run.config, len(run.classes), run.layout)
 
 
 class TrainState(struct.PyTreeNode):
@@ -80,7 +89,8 @@ def initial_state(recipe: Recipe, input_shape: tuple[int, ...], seed: Array) -> 
         initialise(recipe.model, input_shape, seed),
     )
     opt_state = make_optimizer(recipe.optimizer, recipe.weight_decay).init(variables["params"])
-    return TrainState(step=jnp.int32(0), seed=seed, opt_state=opt_state, **variables)
+    batch_stats = variables.get("batch_stats", {})  # A user's stream may have none.
+    return TrainState(jnp.int32(0), seed, variables["params"], batch_stats, opt_state)
 
 
 def steps_per_call(recipe: Recipe, input_shape: tuple[int, ...], batch_size: int) -> int:
@@ -138,7 +148,7 @@ def _train_step(
             rngs={"dropout": dropout_key},
         )
         losses = [
-            optax.softmax_cross_entropy(scores / recipe.temperature, targets).mean()
+            recipe.loss(scores / recipe.temperature, targets).mean()
             for stream, scores in logits.items()
             if stream != FUSED
         ]
