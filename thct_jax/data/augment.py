@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from thct_jax.data.joints import seen_joints
+from thct_jax.model.inputs import present
+
 
 _STRAY_DISTANCE = 0.5  # The deviation along each axis, in body sizes.
 
@@ -29,7 +30,7 @@ class Augmentation:
         if self.rotation or self.distortion:
             points = jnp.einsum("ntmvc,ncd->ntmvd", points, matrices, precision="highest")
         if self.stray_joints:
-            points += seen_joints(points)[..., None] * offsets[:, None]
+            points += present(points) * offsets[:, None]
         poses = jnp.concatenate([points, score], axis=-1)
         if self.shuffle_entities and poses.shape[2] > 1:  # Equations 1 and 2.
             poses = jax.vmap(lambda clip, order: clip.take(order, 1, mode="clip"))(poses, orders)
