@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from thct_jax.data.dataset import Dataset
 from thct_jax.data.segments import label_frames, segments_of
-from thct_jax.timeline.matching import Timeline
+from thct_jax.timeline.metrics import Timeline
 
 _WINDOWS = (0.2, 0.5, 1.0)  # Seconds.
 _SMOOTHING = 0.5  # Seconds over which probabilities are averaged.

@@ -26,7 +26,7 @@ from thct_jax.data.segments import segments_of
 from thct_jax.data.steps import at_stride
 from thct_jax.inference.predictor import Predictor
 from thct_jax.tfds_builders.prepare import prepare
-from thct_jax.timeline.matching import Timeline, as_rows, measure_timelines
+from thct_jax.timeline.metrics import Timeline, as_rows, measure_timelines
 
 _HOUR = 108_000  # Frames, at 30 a second.
 _PAIRS_APART = 8  # In body sizes.

@@ -88,11 +88,11 @@ def test_the_fold_column_decides(folds_of):
         folds_of("path,label,fold,split", [*rows, ("24.npy", "a", "", "train")])
 
 
-def test_a_fold_column_that_leaks_or_leaves_a_class_untaught_says_so(folds_of):
+def test_a_fold_column_that_leaks_or_leaves_a_class_untrained_says_so(folds_of):
     rows = [(f"{n}.npy", "ab"[n // 2 % 2], n, n % 2) for n in range(8)] + [("8.npy", "c", 7, 0)]
-    leak, untaught = folds_of("path,label,subject,fold", rows)[0].caveats
+    leak, untrained = folds_of("path,label,subject,fold", rows)[0].caveats
     assert leak.endswith("the subjects of these held-out clips: 7.npy, 8.npy.")
-    assert untaught.endswith("without being taught: c.")
+    assert untrained.endswith("without being trained on: c.")
 
 
 @pytest.mark.parametrize("version", [1, 2])

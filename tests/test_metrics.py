@@ -3,7 +3,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
+from sklearn import metrics as sklearn
+from sklearn.dummy import DummyClassifier
 
 from thct_jax.errors import UserError
 from thct_jax.evaluation.metrics import accuracy_interval, calibration_error, compute_metrics
@@ -26,27 +28,29 @@ def random_scores(clips=60, classes=12):
     return make_scores((cnn + transformer) / 2, labels, cnn=cnn, transformer=transformer)
 
 
-def plain_metrics(logits, labels):
-    rows = list(zip(logits.tolist(), labels.tolist(), strict=True))
-    ranks = [sorted(row, reverse=True).index(row[label]) for row, label in rows]
-    recalls = [np.mean(np.array(ranks)[labels == label] == 0) for label in set(labels)]
+def reference(logits, labels):
+    classes, predicted = range(logits.shape[1]), logits.argmax(axis=1)
+    probabilities = special.softmax(logits.astype(float), axis=1)
     return {
-        "top1": ranks.count(0) / len(rows),
-        "top5": sum(rank < 5 for rank in ranks) / len(rows),
-        "mean_class": np.mean(recalls),
-        "loss": np.mean([math.log(sum(map(math.exp, row))) - row[label] for row, label in rows]),
+        "top1": sklearn.accuracy_score(labels, predicted),
+        "top5": sklearn.top_k_accuracy_score(labels, logits, k=5, labels=classes),
+        "mean_class": sklearn.recall_score(labels, predicted, labels=[*{*labels}], average="macro"),
+        "loss": sklearn.log_loss(labels, probabilities, labels=classes),
     }
 
 
-def test_metrics_match_their_definitions():
+def test_metrics_match_scikit_learns():
     scores = random_scores()
+    labels, predicted = scores.labels, scores.logits.argmax(axis=1)
     metrics = json.loads(json.dumps(compute_metrics(scores)))
-    assert metrics.pop("num_clips") == 60
-    assert metrics.pop("streams") == {
-        name: pytest.approx(plain_metrics(logits, scores.labels))
-        for name, logits in scores.streams.items()
+    assert metrics["streams"] == {
+        name: pytest.approx(reference(logits, labels)) for name, logits in scores.streams.items()
     }
-    expected = plain_metrics(scores.logits, scores.labels)
+    expected = reference(scores.logits, labels) | {
+        "num_clips": 60,
+        "macro_f1": sklearn.f1_score(labels, predicted, labels=[*{*labels}], average="macro"),
+        "majority_baseline": DummyClassifier().fit(labels, labels).score(labels, labels),
+    }
     assert {key: metrics[key] for key in expected} == pytest.approx(expected)
 
 

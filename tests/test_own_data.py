@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import classification_report
 
 import thct_jax
 from tests.pose_files import write_npy
@@ -54,6 +55,17 @@ def test_crossval_scores_every_clip_once_and_pools_the_folds(folds):
     for fold in "01":
         own = [row | {"fold": fold} for row in table(folds / f"fold{fold}-seed0")]
         assert own == [row for row in rows if row["fold"] == fold]
+
+
+def test_the_table_of_clips_gives_scikit_learn_the_same_figures(tiny_run):
+    rows, metrics = table(tiny_run), metrics_of(tiny_run)
+    labels, predictions = ([row[column] for row in rows] for column in ("label", "prediction"))
+    report = classification_report(labels, predictions, output_dict=True, zero_division=0)
+    assert metrics["top1"] == pytest.approx(report["accuracy"])
+    assert metrics["mean_class"] == pytest.approx(report["macro avg"]["recall"])
+    assert metrics["macro_f1"] == pytest.approx(report["macro avg"]["f1-score"])
+    for name in TINY_CLASSES:
+        assert [*metrics["per_class"][name].values()] == pytest.approx([*report[name].values()])
 
 
 def test_a_folds_run_evaluates_predicts_and_resumes(folds, tmp_path, capsys):
@@ -109,6 +121,9 @@ def test_eval_recognises_training_clips_and_takes_a_split(run, tiny_raw, capsys)
     metrics = json.loads(capsys.readouterr().out)
     assert metrics["loss"] == pytest.approx(metrics_of(run)["loss"]) and not metrics["caveats"]
 
+    thct("compare", *sorted((run / "evaluations").iterdir()))
+    assert re.search(r"^Clips +51 +15$", capsys.readouterr().out, re.M)
+
 
 def test_prepared_data_may_have_only_some_classes(run, tiny_raw, tmp_path):
     ignored = shutil.ignore_patterns(TINY_CLASSES[0])
@@ -149,7 +164,7 @@ def test_compare_shows_figures_and_the_keys_that_differ(tiny_run, trained_run, f
     two = rows(tiny_run, trained_run)
     assert two["Top-1"] == [f"{metrics_of(run)['top1']:.2%}" for run in (tiny_run, trained_run)]
     assert two["epochs"] == ["12", "100"] and not {"seed", "Top-5"} & two.keys()
-    assert not any("differ in their data" in line for line in two)
+    assert not any("trained on different data" in line for line in two)
     mixed = rows(tiny_run, folds)
     assert (mixed["Clips"], mixed["seed"]) == (["15", "51"], ["0", "0, 1"])
-    assert any("differ in their data" in line for line in mixed)
+    assert any("trained on different data" in line for line in mixed)

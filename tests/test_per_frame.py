@@ -18,7 +18,7 @@ from thct_jax.model.per_frame import (
     PerFrameNet,
 )
 from thct_jax.timeline.decoding import Decoder
-from thct_jax.timeline.matching import measure_timelines
+from thct_jax.timeline.metrics import measure_timelines
 from thct_jax.tracking.live import LiveSlots
 
 PARENTS = ((0, 0, 1),) * 2

@@ -24,7 +24,7 @@ from thct_jax.inference.export import export
 from thct_jax.inference.labelling import print_timelines
 from thct_jax.inference.prediction import InputWarning
 from thct_jax.tfds_builders.prepare import prepare
-from thct_jax.timeline.matching import as_rows, measure_timelines
+from thct_jax.timeline.metrics import as_rows, measure_timelines
 from thct_jax.tracking.people import AtLeast
 from thct_jax.training.crossval import crossval
 from thct_jax.training.loop import train

@@ -24,7 +24,7 @@ from tests.tiny import (
 from thct_jax.config import check_config, load_config, override
 from thct_jax.data.synthetic import CLASSES
 from thct_jax.errors import Stopped, UserError
-from thct_jax.evaluation.combine import ensemble
+from thct_jax.evaluation.ensemble import ensemble
 from thct_jax.evaluation.evaluate import evaluate
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run

@@ -13,10 +13,9 @@ from tests.tiny import metrics_of, tiny_config
 from thct_jax.commands.training import demo
 from thct_jax.data.synthetic import write_demo_clips
 from thct_jax.errors import UserError
-from thct_jax.evaluation.combine import submit
 from thct_jax.evaluation.evaluate import evaluate
 from thct_jax.evaluation.scores import Scores
-from thct_jax.evaluation.submission import is_submission, write_h2o_submission
+from thct_jax.evaluation.submission import is_submission, submit, write_h2o_submission
 from thct_jax.inference.export import export
 from thct_jax.training.crossval import crossval
 from thct_jax.training.loop import train

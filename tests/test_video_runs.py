@@ -88,6 +88,17 @@ def test_a_lost_estimator_is_asked_for_and_another_is_warned_of(filmed, model, t
     assert "but the run was trained on poses from" in capsys.readouterr().err
 
 
+def test_eval_reads_videos_with_the_runs_estimator_or_says_so(filmed, tmp_path, capsys):
+    write_video(tmp_path / "new/bow/a.mp4", filmed_clip("bow", 102))
+    command = ["eval", f"{filmed}/run", f"{tmp_path}/new", f"--out={tmp_path}/out", "--json"]
+    main(command)
+    metrics = json.loads(capsys.readouterr().out)
+    assert (metrics["top1"], metrics["caveats"]) == (1, [])
+    main([*command, f"--model={write_model(tmp_path / 'other.onnx', side=256)}"])
+    (caveat,) = json.loads(capsys.readouterr().out)["caveats"]
+    assert re.search(r"come from .*other\.onnx.* trained on poses from .*dots\.onnx", caveat)
+
+
 def test_a_run_of_other_joints_refuses_before_any_download(tiny_run, recording):
     with pytest.raises(UserError, match="2D joints of coco17, but the run takes the 3D joints"):
         view(str(recording[0]), tiny_run, recording[0].with_suffix(".gif"))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from thct_jax.data.protocols import NO_FOLD, Members, Protocol
-from thct_jax.data.ties import LOOSER, RECORDINGS, SUBJECTS, join
+from thct_jax.data.ties import RECORDINGS, SUBJECTS, TIES_TO_KEEP, connected_groups
 from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example, without_cut
 from thct_jax.formats.labels.spelling import natural_order, some_of
@@ -35,7 +35,7 @@ def make_protocols(examples: Sequence[Example], caveats: list[str]) -> dict[str,
             split: Members({example.id: numbers[example.label] for example in members})
             for split, members in splits.items()
         }
-        protocols[name] = Protocol(classes, [fold], caveats + weaknesses(splits, len(examples)))
+        protocols[name] = Protocol(classes, [fold], caveats + split_caveats(splits, len(examples)))
     return {name: with_origins(protocol, examples) for name, protocol in protocols.items()}
 
 
@@ -49,7 +49,7 @@ def with_origins(protocol: Protocol, examples: Sequence[Example]) -> Protocol:
     # A cut that is a copy counts as the other recording's, and its id still names its own.
     links[RECORDINGS] += [(row, without_cut(clip_id)) for clip_id, row in rows.items()]
     ties = {
-        kind: dict(zip(rows, join(len(rows), own).tolist(), strict=True))
+        kind: dict(zip(rows, connected_groups(len(rows), own).tolist(), strict=True))
         for kind, own in links.items()
         if own
     }
@@ -77,21 +77,26 @@ def _divide(examples: Sequence[Example], protocol: str | None) -> dict[str, list
     return {split: members for split, members in splits.items() if members}
 
 
-def hold_out(examples: Sequence[Example], ties_to_try: Sequence[list[str]] = LOOSER) -> set[str]:
+def hold_out(
+    examples: Sequence[Example], ties_to_keep: Sequence[list[str]] = TIES_TO_KEEP
+) -> set[str]:
     """The ids of the test clips, or none. A tie is broken only where no split could keep it."""
     examples = sorted(examples, key=lambda example: example.id)
     labels = np.unique([example.label for example in examples], return_inverse=True)[1]
-    by_fold = [[*ties_to_try[0], _FOLDS]] * any(example.fold for example in examples)
-    for ties in (*by_fold, *ties_to_try):
+    by_fold = [[*ties_to_keep[0], _FOLDS]] * any(example.fold for example in examples)
+    for ties in (*by_fold, *ties_to_keep):
         keys = ((index, (tie, _TIES[tie](e))) for index, e in enumerate(examples) for tie in ties)
-        groups = join(len(examples), (link for link in keys if link[1][1]))
+        groups = connected_groups(len(examples), (link for link in keys if link[1][1]))
         if chosen := _choose_groups(groups, labels):
             return {e.id for e, group in zip(examples, groups, strict=True) if group in chosen}
     return set()
 
 
 def _choose_groups(groups: np.ndarray, labels: np.ndarray) -> set[int]:
-    """The best of some greedy draws at giving each class its share, and leaving it in training."""
+    """Test groups that give each class about its share: the best of some greedy random draws.
+
+    Unlike scikit-learn's splitters, this never takes the last training clips of a class.
+    """
     contents: dict[int, Counter[int]] = defaultdict(Counter)
     for group, label in zip(groups.tolist(), labels.tolist(), strict=True):
         contents[group][label] += 1
@@ -121,7 +126,7 @@ def _choose_groups(groups: np.ndarray, labels: np.ndarray) -> set[int]:
     return min(draws, key=lambda result: result[0])[1]
 
 
-def weaknesses(splits: dict[str, list[Example]], total: int) -> list[str]:
+def split_caveats(splits: dict[str, list[Example]], total: int) -> list[str]:
     """Sentences on what makes the held-out results look better or worse than they are."""
     train = splits["train"]
     held_out = [example for split in splits if split != "train" for example in splits[split]]

@@ -9,7 +9,7 @@ from thct_jax.data.segments import BACKGROUND
 from thct_jax.data.ties import RECORDINGS, SUBJECTS
 from thct_jax.errors import UserError
 from thct_jax.formats.labels.example import DEFAULT_PROTOCOL, Example
-from thct_jax.tfds_builders.poses.splitting import hold_out, weaknesses, with_origins
+from thct_jax.tfds_builders.poses.splitting import hold_out, split_caveats, with_origins
 
 _TIES = ([SUBJECTS, RECORDINGS], [RECORDINGS])  # A recording is never divided.
 
@@ -26,7 +26,7 @@ def make_protocols(
     }
     stored = {name: rows.tolist() for name, rows in segments.items()}
     split_of = _one_split(recordings)
-    notes = caveats + _weaknesses(recordings, split_of)
+    notes = caveats + _caveats(recordings, split_of)
     protocol = Protocol(classes, [_fold(split_of)], notes, segments=stored)
     return {DEFAULT_PROTOCOL: with_origins(protocol, _annotations(recordings))}
 
@@ -57,9 +57,9 @@ def _fold(split_of: dict[str, str]) -> Fold:
     return {s: Members({name: 0 for name, own in split_of.items() if own == s}) for s in splits}
 
 
-def _weaknesses(recordings: Recordings, split_of: dict[str, str]) -> list[str]:
+def _caveats(recordings: Recordings, split_of: dict[str, str]) -> list[str]:
     splits: dict[str, list[Example]] = {"train": []}
     for example in _annotations(recordings):
         if example.label != BACKGROUND:
             splits.setdefault(split_of[example.id], []).append(example)
-    return weaknesses(splits, sum(map(len, splits.values())))
+    return split_caveats(splits, sum(map(len, splits.values())))

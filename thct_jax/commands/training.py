@@ -49,7 +49,7 @@ def add_commands(subparsers: Subparsers, config_flags: Iterable[str]) -> None:
     add_reading_options(sub.add_argument_group("with RAW, as for `thct prepare`"))
 
     add = add_command(subparsers, "compare", compare).add_argument
-    add("runs", metavar="RUN", type=Path, nargs="+", help="runs or cross-validations")
+    add("runs", metavar="RUN", type=Path, nargs="+", help="runs, cross-validations or evaluations")
 
     add = add_command(subparsers, "ensemble", ensemble).add_argument
     add("runs", metavar="RUN", type=Path, nargs="+")
@@ -144,7 +144,7 @@ def compare(runs: list[Path]) -> None:
 
 def ensemble(runs: list[Path]) -> None:
     """Fuses the saved scores of several runs, matched by clip id, and prints metrics as JSON."""
-    from thct_jax.evaluation.combine import ensemble
+    from thct_jax.evaluation.ensemble import ensemble
     from thct_jax.reports.summary import summarise
 
     metrics = ensemble(runs)
@@ -154,7 +154,7 @@ def ensemble(runs: list[Path]) -> None:
 
 def submit(runs: list[Path], out: Path, data_dir: str | None) -> None:
     """Writes the H2O or Assembly101 challenge archive. Runs of one task are fused."""
-    from thct_jax.evaluation.combine import submit
+    from thct_jax.evaluation.submission import submit
     from thct_jax.runtime import start
 
     start()

@@ -42,7 +42,7 @@ def divide(
             "--folds, or remove the fold column and prepare the data again."
         )
     folds = _assign(clips, asked, name) if given is None else given
-    return folds, _weaknesses(clips, folds, classes)
+    return folds, _caveats(clips, folds, classes)
 
 
 def _assign(clips: Split, asked: int, name: str) -> np.ndarray:
@@ -92,7 +92,7 @@ def _stratify(examples: tuple[tuple[int, int], ...], count: int) -> np.ndarray:
     return folds
 
 
-def _weaknesses(clips: Split, folds: np.ndarray, classes: Sequence[str]) -> list[str]:
+def _caveats(clips: Split, folds: np.ndarray, classes: Sequence[str]) -> list[str]:
     """Sentences on what makes the folds' results look better or worse than they are."""
     notes, used = [], folds != NO_FOLD
     for kind, keys in clips.ties.items():
@@ -103,10 +103,10 @@ def _weaknesses(clips: Split, folds: np.ndarray, classes: Sequence[str]) -> list
                 f"{some_of(clips.subset(leaks).ids)}."
             )
     owners, labels = clips.subset(used).occurrences()
-    if untaught := np.setdiff1d(labels, _in_several(labels, folds[used][owners])).tolist():
+    if untrained := np.setdiff1d(labels, _in_several(labels, folds[used][owners])).tolist():
         notes.append(
-            "Classes that lie in one fold, and so are tested without being taught: "
-            f"{some_of(classes[label] for label in untaught)}."
+            "Classes that lie in one fold, and so are tested without being trained on: "
+            f"{some_of(classes[label] for label in untrained)}."
         )
     if not used.all():
         notes.append(f"Clips in no fold, and so not used: {(~used).sum():,}.")

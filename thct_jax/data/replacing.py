@@ -31,8 +31,8 @@ def replacing(folder: Path) -> Iterator[Path]:
             # A killed process may have left either.
             if replaced.exists() and not folder.exists():
                 replaced.rename(folder)
-            _dissolve(replaced, into=folder)
-            _discard(staging)
+            _remove_replaced(replaced, into=folder)
+            _remove_unfinished(staging)
 
             staging.mkdir(exist_ok=True)
             try:
@@ -43,9 +43,9 @@ def replacing(folder: Path) -> Iterator[Path]:
                 if folder.exists():
                     folder.rename(replaced)
                 staging.rename(folder)
-                _dissolve(replaced, into=folder)
+                _remove_replaced(replaced, into=folder)
             finally:
-                _discard(staging)
+                _remove_unfinished(staging)
     except filelock.Timeout:
         raise UserError(f"Another process is preparing {folder}. Wait for it to end.") from None
     except OSError as error:
@@ -101,7 +101,7 @@ def _count_kept(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> int:
         )
 
 
-def _dissolve(old: Path, into: Path) -> None:
+def _remove_replaced(old: Path, into: Path) -> None:
     """Removes replaced data. Whatever a user kept beside it moves `into` the new."""
     if old.exists():
         for path in list(old.iterdir()):
@@ -112,7 +112,7 @@ def _dissolve(old: Path, into: Path) -> None:
         old.rmdir()
 
 
-def _discard(staging: Path) -> None:
+def _remove_unfinished(staging: Path) -> None:
     """Removes unfinished data, where a shard still has a bare number for a name."""
     for path in list(staging.glob("*")):
         if path.name.isdecimal() or _OUR_FILES.fullmatch(path.name):

@@ -10,15 +10,16 @@ from thct_jax.clip import Clip
 from thct_jax.data.annotated import annotated_rows, at_rate
 from thct_jax.data.dataset import Dataset, Split
 from thct_jax.data.matching import conform, with_skeleton
-from thct_jax.data.ties import RECORDINGS, SUBJECTS, join
+from thct_jax.data.ties import RECORDINGS, SUBJECTS, connected_groups
 from thct_jax.errors import UserError
 from thct_jax.formats.bones import choose_skeleton
 from thct_jax.formats.labels.example import SPLIT_NAMES, Example, without_cut
 from thct_jax.formats.labels.reading import read_cuts, read_recordings
 from thct_jax.formats.labels.sources import list_examples
-from thct_jax.formats.labels.spelling import as_unicode, some_of
+from thct_jax.formats.labels.spelling import as_unicode, some_of, tidy
 from thct_jax.formats.labels.times import parse_rate
 from thct_jax.skeletons import Layout
+from thct_jax.video.estimator import PoseEstimator
 
 ALL = "all"  # The name of the split, unless one is chosen.
 
@@ -32,6 +33,7 @@ class RawFiles:
     label_map: Path | None = None
     fps: float | None = None
     time_unit: str | None = None
+    model: Path | None = None  # The pose estimator for videos; by default the run's own.
 
 
 def read_unprepared(
@@ -43,10 +45,13 @@ def read_unprepared(
             raise UserError(f"{path} does not exist. Give a folder of class folders or a manifest.")
     name = as_unicode(", ".join(path.resolve().name for path in raw.paths))
     skeleton = choose_skeleton(raw.skeleton) if raw.skeleton else None
-    listed = list_examples(raw.paths, layout.shape[0], raw.label_map, raw.time_unit or "")
+    estimator = PoseEstimator(raw.model or layout.estimator)
+    listed = list_examples(
+        raw.paths, layout.shape[0], raw.label_map, raw.time_unit or "", estimator
+    )
     listed = _with_classes(_in_split(listed, split, name), classes, name)
 
-    poses, segments, origins = {}, [], []
+    poses, segments, origins, estimators = {}, [], [], set()
     for clip_id, examples, clip in _read(listed, raw, whole):
         if not clip.poses.any():
             continue
@@ -57,6 +62,7 @@ def read_unprepared(
             raise UserError(f"Two clips have the id '{clip_id}'. Remove or rename one.")
         poses[clip_id] = conform(with_skeleton(clip, skeleton) if skeleton else clip, layout).poses
         origins.append(examples[0])
+        estimators.add(clip.estimator)
     if not poses:
         raise UserError(f"There is nobody in any clip of {name}. Check the recordings.")
 
@@ -70,6 +76,11 @@ def read_unprepared(
     )
     empty = {without_cut(e.id) if whole else e.id for e in listed} - poses.keys()
     caveats = [f"Left out, because nobody is in them: {some_of(empty)}."] if empty else []
+    if layout.estimator and (others := estimators - {None, layout.estimator}):
+        caveats.append(
+            f"These poses come from {some_of(map(str, others))}, but the run was trained on poses "
+            f"from {layout.estimator}, so it may be less accurate."
+        )
     return dataclasses.replace(Dataset.from_splits([clips], classes, layout, name), caveats=caveats)
 
 
@@ -84,8 +95,8 @@ def _in_split(listed: list[Example], split: str, name: str) -> list[Example]:
 
 
 def _with_classes(listed: list[Example], classes: list[str], name: str) -> list[Example]:
-    """Spells each label as the model does."""
-    spellings = {known.casefold(): known for known in classes}
+    """Spells each label as the model does, whatever its letter case."""
+    spellings = {tidy(known).casefold(): known for known in classes}
     if unknown := [example for example in listed if example.label.casefold() not in spellings]:
         labels = {example.label for example in unknown}
         numbered = all(label.isdecimal() for label in labels)
@@ -113,4 +124,4 @@ def _read(
 def _groups(examples: list[Example]) -> np.ndarray:
     links = [(index, (RECORDINGS, e.recording)) for index, e in enumerate(examples)]
     links += [(index, (SUBJECTS, e.subject)) for index, e in enumerate(examples) if e.subject]
-    return join(len(examples), links)
+    return connected_groups(len(examples), links)

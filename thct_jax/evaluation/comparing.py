@@ -8,7 +8,7 @@ from typing import Any
 
 from thct_jax.config import flatten
 from thct_jax.errors import UserError
-from thct_jax.evaluation.results import METRICS
+from thct_jax.evaluation.results import EVALUATIONS, METRICS
 from thct_jax.formats.labels.spelling import as_unicode
 from thct_jax.reports.clip_report import FEW_CLASSES
 from thct_jax.runs.run import DESCRIPTION, Run
@@ -36,14 +36,14 @@ _FIGURES: list[tuple[str, str, Callable[[Any], str]]] = [
 
 @dataclasses.dataclass(frozen=True)
 class _Column:
-    """One run, or all the runs of a cross-validation."""
+    """The results of one run, or of all the runs of a cross-validation."""
 
     name: str
     runs: list[Run]
     metrics: dict[str, Any]
 
     def setting(self, key: str) -> str:
-        """Folds differ in their seeds, and in what was left to their data."""
+        """The runs of a cross-validation differ in their folds, seeds and chosen values."""
         return ", ".join(dict.fromkeys(repr(flatten(run.config)[key]) for run in self.runs))
 
 
@@ -72,7 +72,10 @@ def compare(folders: Sequence[Path]) -> str:
 def _open(folder: Path) -> _Column:
     if not (path := folder / METRICS).is_file():
         if (folder / DESCRIPTION).exists():
-            raise UserError(f"{folder} has no results yet. Finish it, or run `thct eval` on it.")
+            raise UserError(
+                f"{folder} has no results of its own. Finish its training, or give the folder "
+                "that `thct eval` writes for it."
+            )
         raise UserError(f"{folder} has no results. Give a finished run or cross-validation.")
     try:
         metrics = json.loads(path.read_bytes())
@@ -80,13 +83,15 @@ def _open(folder: Path) -> _Column:
         metrics["caveats"] = list(metrics["caveats"])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged. Delete it, and evaluate the run again.") from error
-    return _Column(str(folder), list(map(Run.open, runs or [folder])), metrics)
+    within = folder.resolve().parent
+    own = within.parent if within.name == EVALUATIONS else folder
+    return _Column(str(folder), list(map(Run.open, runs or [own])), metrics)
 
 
 def _notes(columns: list[_Column], configs_differ: bool) -> list[str]:
     notes = [] if configs_differ or len(columns) == 1 else ["The configs are the same."]
     if len({frozenset(run.fingerprint for run in column.runs) for column in columns}) > 1:
-        notes.append("These differ in their data or its splits, which may explain any difference.")
+        notes.append("These were trained on different data or splits.")
     for caveat in dict.fromkeys(c for column in columns for c in column.metrics["caveats"]):
         names = [column.name for column in columns if caveat in column.metrics["caveats"]]
         notes.append(caveat if len(names) == len(columns) else f"{', '.join(names)}: {caveat}")

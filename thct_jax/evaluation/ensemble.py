@@ -1,12 +1,30 @@
-"""Fusing the scores of several runs."""
+"""`thct ensemble`: fusing the scores of several runs."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from thct_jax.errors import UserError
+from thct_jax.evaluation.metrics import compute_metrics
+from thct_jax.evaluation.results import METRICS, SCORES
 from thct_jax.evaluation.scores import Scores
+from thct_jax.runs.run import DESCRIPTION, Run
+
+
+def ensemble(folders: Sequence[Path]) -> dict[str, Any]:
+    """The metrics of the runs' saved scores, fused."""
+    for folder in folders:
+        if (folder / DESCRIPTION).exists() and Run.open(folder).config.model.per_frame:
+            raise UserError(f"{folder} labels frames, and keeps no scores. Give runs on clips.")
+    scores = fuse([(str(folder), Scores.load(folder / SCORES)) for folder in folders])
+    caveats = {
+        c for folder in folders for c in json.loads((folder / METRICS).read_bytes())["caveats"]
+    }
+    return compute_metrics(scores) | {"caveats": sorted(caveats)}
 
 
 def fuse(named_scores: Sequence[tuple[str, Scores]]) -> Scores:

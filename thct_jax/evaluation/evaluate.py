@@ -22,7 +22,7 @@ from thct_jax.data.replacing import name_for
 from thct_jax.data.unprepared import RawFiles, read_unprepared
 from thct_jax.errors import UserError
 from thct_jax.evaluation.metrics import check_labelled, measure
-from thct_jax.evaluation.results import Results, check_results_replaceable
+from thct_jax.evaluation.results import EVALUATIONS, Results, check_results_replaceable
 from thct_jax.evaluation.scores import Scores
 from thct_jax.evaluation.timelines import TimelineResults, label_split
 from thct_jax.formats.labels.spelling import some_of
@@ -31,9 +31,8 @@ from thct_jax.model.network import EMBEDDING, FUSED, with_temperature_alone
 from thct_jax.progress import Progress
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import DESCRIPTION, Run
-from thct_jax.timeline.matching import measure_timelines
+from thct_jax.timeline.metrics import measure_timelines
 
-_OTHER_RESULTS = "evaluations"
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 Convert = Callable[[np.ndarray], np.ndarray]
@@ -55,7 +54,7 @@ def evaluate(
     if raw:
         if data or protocol:
             raise UserError("--data and --protocol are for prepared data. Leave them out, or RAW.")
-        folder = folder / _OTHER_RESULTS / "-".join(filter(None, (name_for(raw.paths), split)))
+        folder = folder / EVALUATIONS / "-".join(filter(None, (name_for(raw.paths), split)))
         check_results_replaceable(out or folder)
         dataset = read_unprepared(raw, run.classes, run.layout, split, run.config.model.per_frame)
         convert: Convert = np.asarray
@@ -66,7 +65,7 @@ def evaluate(
         chosen = named_split(dataset, split) if split else held_out_split(dataset)
         check_labelled(chosen.labels)
         if data or protocol or (split and chosen is not held_out_split(dataset)):
-            folder = folder / _OTHER_RESULTS / "-".join(filter(None, (data, protocol, chosen.name)))
+            folder = folder / EVALUATIONS / "-".join(filter(None, (data, protocol, chosen.name)))
         check_results_replaceable(out or folder)
 
     run = dataclasses.replace(run, seen=run.seen_clips(data_dir))

@@ -20,6 +20,7 @@ from thct_jax.runs.seen import SeenClips
 
 METRICS, REPORT = "metrics.json", "report.html"
 SCORES, PREDICTIONS = "scores.npz", "predictions.csv"
+EVALUATIONS = "evaluations"  # In a run: a folder of results for each other split or data set.
 
 
 def is_metrics_file(path: Path) -> bool:

@@ -1,10 +1,10 @@
-"""The archives that the H2O and Assembly101 challenges score."""
+"""`thct submit`: the archives that the H2O and Assembly101 challenges score."""
 
 import contextlib
 import json
 import zipfile
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -12,9 +12,14 @@ import numpy as np
 from scipy.special import softmax
 
 from thct_jax.errors import UserError
+from thct_jax.evaluation.ensemble import fuse
+from thct_jax.evaluation.evaluate import converter_for, dataset_for, named_split, score_split
 from thct_jax.evaluation.scores import Scores
-from thct_jax.files import atomic_write
+from thct_jax.files import atomic_write, check_replaceable
 from thct_jax.progress import Progress
+from thct_jax.runs.checkpoints import read_checkpoint
+from thct_jax.runs.run import Run
+from thct_jax.skeletons import ASSEMBLY101_HAND, H2O_HAND
 
 H2O_CLASSES = 36
 ASSEMBLY101_CLASSES = {"action": 1380, "verb": 24, "object": 90}
@@ -23,6 +28,32 @@ _OPENINGS = {
     "action_labels.json": b'{"modality": "hand+obj", ',
     "preds.json": b'{"task":"recognition","results":{',
 }
+
+
+def submit(folders: Sequence[Path], out: Path, data_dir: str | None = None) -> list[str]:
+    """Scores the challenge's clips, fuses the runs of each task, and writes the archive.
+
+    Returns the data's caveats.
+    """
+    check_replaceable(out, is_submission)
+    runs = [Run.open(folder) for folder in folders]
+    hands = {run.layout.skeletons[0] for run in runs}
+    if hands not in ({H2O_HAND}, {ASSEMBLY101_HAND}):
+        raise UserError("Only H2O and Assembly101 have a challenge. Give runs of one of them.")
+    is_h2o = hands == {H2O_HAND}
+    by_task = defaultdict(list)
+    for run in runs:
+        dataset = dataset_for(run, "", "", data_dir)
+        split = named_split(dataset, "test" if is_h2o else "challenge")
+        variables = read_checkpoint(run.folder).variables
+        scores = score_split(run, variables, split, converter_for(run, dataset))
+        by_task[run.config.data.protocol or "action"].append((str(run.folder), scores))
+    fused = {task: fuse(scores) for task, scores in by_task.items()}
+    if is_h2o:
+        write_h2o_submission(out, fused["action"])
+    else:
+        write_assembly101_submission(out, fused, split.missing_ids)
+    return dataset.caveats
 
 
 def is_submission(path: Path) -> bool:

@@ -23,7 +23,7 @@ from thct_jax.model.network import FUSED
 from thct_jax.reports.timeline_report import write_timeline_report
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import label_by_each_stream
-from thct_jax.timeline.matching import Timeline, as_rows, measure_timelines
+from thct_jax.timeline.metrics import Timeline, as_rows, measure_timelines
 from thct_jax.timeline.segment import MIN_CONFIDENCE
 
 

@@ -85,6 +85,6 @@ def _mistake(clips: Predictions, row: int, poses: np.ndarray, layout: Layout) ->
 
 
 def _fusion_changes(clips: Predictions, stream: str) -> tuple[int, int]:
-    """How many of the stream's clips the fusion mends, and how many it spoils."""
+    """How many of the stream's clips the fusion fixes, and how many it breaks."""
     alone = clips.by_stream[stream] == clips.labels
     return (clips.correct & ~alone).sum(), (alone & ~clips.correct).sum()

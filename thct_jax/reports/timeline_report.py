@@ -7,7 +7,7 @@ import numpy as np
 
 from thct_jax.reports.charts import learning_curves
 from thct_jax.reports.page import write_page
-from thct_jax.timeline.matching import Timeline, count_matches
+from thct_jax.timeline.metrics import Timeline, count_matches
 
 MAX_RECORDINGS = 40
 _WIDTH = 1000

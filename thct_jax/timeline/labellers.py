@@ -14,7 +14,7 @@ from thct_jax.timeline.decoding import Decoder
 from thct_jax.timeline.scoring import Scorer
 from thct_jax.timeline.segment import Segment, in_frames
 
-_HINDSIGHT = 2  # Steps that a live label waits, so that a false start can still be taken back.
+_DECISION_LAG = 2  # Steps that a live label waits, so that a false start can still be taken back.
 _LONGEST_STRETCH = 4096  # Steps. Movement without a pause is labelled in parts of this length.
 
 
@@ -32,12 +32,12 @@ class FrameLabeller:
         self._min_confidence = min_confidence
         self._scorer = _FrameScorer(run, logits, rate_ratio)
         self._decoder = Decoder(run.classes, run.config.timeline.switch_cost)
-        self.delay = (FUTURE + _HINDSIGHT + 1) * self._scorer.stride  # In frames.
+        self.delay = (FUTURE + _DECISION_LAG + 1) * self._scorer.stride  # In frames.
         self.probabilities: np.ndarray | None = None  # Of the latest step.
 
     @property
     def label(self) -> int | None:
-        return self._decoder.recent_label(_HINDSIGHT, self._min_confidence) or None
+        return self._decoder.recent_label(_DECISION_LAG, self._min_confidence) or None
 
     def feed(self, poses: np.ndarray) -> None:
         self._decode(self._scorer.feed(poses))
@@ -126,21 +126,21 @@ class LiveClipLabeller:
             self._kept.append(step)
             self._steps += 1
             if self._steps > lag:
-                self._judge(self._steps - 1 - lag)
+                self._extend_stretch(self._steps - 1 - lag)
                 self._vote()
             if self._stretch is None:
                 del self._kept[: -2 * lag - 1]
 
     def finish(self) -> list[Segment]:
         for step in range(max(self._steps - self._run.typical.lag, 0), self._steps):
-            self._judge(step)
+            self._extend_stretch(step)
         self._end_stretch()
         return in_frames(self._segments, self._stride, self._frames)
 
     def _since(self, step: int) -> np.ndarray:
         return np.array(self._kept[step - self._steps :])
 
-    def _judge(self, step: int) -> None:
+    def _extend_stretch(self, step: int) -> None:
         first = max(step - self._run.typical.lag, 0)
         if voting.is_moving(self._since(first), self._run)[step - first]:
             self._stretch = self._stretch[0] if self._stretch else step, step + 1

@@ -7,7 +7,7 @@ import numpy as np
 from thct_jax.model.per_frame import FUTURE, PAST
 
 _BATCH = 16
-_CERTAIN = 20.0  # The background's logit where there is nobody.
+_EMPTY_STEP_LOGIT = 20.0  # Of the background, which is certain where there is nobody.
 
 
 class Scorer:
@@ -36,7 +36,7 @@ class Scorer:
         parts = [self._logits(steps.take(start + rows, axis=0, mode="clip")) for start in starts]
         logits = np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[:count]
         nobody = ~steps[PAST:-FUTURE].any(axis=(1, 2, 3))
-        logits[nobody] = _CERTAIN * (np.arange(logits.shape[-1]) == 0)
+        logits[nobody] = _EMPTY_STEP_LOGIT * (np.arange(logits.shape[-1]) == 0)
         return logits
 
     def finish(self) -> np.ndarray:
