@@ -30,7 +30,7 @@ def exported(run, form, folder, inputs="poses"):
 
 
 def assert_exports_match(run, folder, poses=None):
-    """On model-ready clips, by default 7 of noise, and on one alone. Returns them and the logits."""
+    """On model-ready clips, by default 7 of noise, and on one. Returns them and the logits."""
     model = thct_jax.load(run)
     if poses is None:
         poses = np.random.default_rng(0).normal(size=(7, *model.run.input_shape)).astype(np.float32)

@@ -89,7 +89,7 @@ CASES = {
 
 def convert(function):
     batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("N"), *SHAPE), np.float32)
-    return to_onnx(jax.jit(function).trace(batch).jaxpr, ("x", "y"), {})
+    return to_onnx(function, batch, "x", ["y"], {})
 
 
 @pytest.mark.parametrize("case", CASES)

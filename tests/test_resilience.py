@@ -11,8 +11,8 @@ import time
 from unittest import mock
 
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
+import tensorstore
 
 import thct_jax
 from tests.tiny import (
@@ -30,8 +30,6 @@ from thct_jax.training.loop import train
 
 EPOCHS = 40
 STEPS = 4 * EPOCHS
-# The noise after a failed read, which only the commands hide.
-LATE_RESULTS = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
 def flags(folder, seconds=1000):
@@ -106,7 +104,6 @@ def test_a_damaged_checkpoint_is_reported_and_the_one_before_is_used(stopped, un
 
 
 @pytest.mark.parametrize("trouble", ["missing", "unmounted", "not a file", "memory", "input"])
-@LATE_RESULTS
 def test_a_checkpoint_that_cannot_be_read_just_now_is_not_passed_over(
     run, tiny_run, tmp_path, monkeypatch, trouble
 ):
@@ -115,7 +112,7 @@ def test_a_checkpoint_that_cannot_be_read_just_now_is_not_passed_over(
     before = sorted(run.rglob("*"))
     with monkeypatch.context() as patch:
         if error := {"memory": MemoryError(), "input": OSError(errno.EIO, "I/O")}.get(trouble):
-            patch.setattr(ocp.PyTreeCheckpointHandler, "restore", mock.Mock(side_effect=error))
+            patch.setattr(tensorstore, "open", mock.Mock(side_effect=error))
         else:
             data.rename(tmp_path / "away")
         if trouble == "unmounted":
@@ -133,7 +130,6 @@ def test_a_checkpoint_that_cannot_be_read_just_now_is_not_passed_over(
     assert_same_training(run, tiny_run)
 
 
-@LATE_RESULTS
 def test_no_damage_to_a_checkpoint_goes_unnoticed(tiny_run, tmp_path, capsys):
     run = shutil.copytree(tiny_run, tmp_path / "run")
     rng = np.random.default_rng(0)

@@ -68,7 +68,7 @@ def _is_not_a_refused_write(record: logging.LogRecord) -> bool:
 
 
 def _hide_late_results() -> None:
-    """After a failed read or write, every other array's result finds Orbax's loop closed."""
+    """After a failed write, every other array's result finds Orbax's loop closed."""
     show_others = sys.unraisablehook
 
     def show(report: Any) -> None:

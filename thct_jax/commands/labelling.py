@@ -46,15 +46,13 @@ def predict(
     """Labels raw files, each as a whole or as a timeline."""
     from thct_jax.formats.bones import choose_skeleton
     from thct_jax.inference.labelling import print_labels, print_timelines
-    from thct_jax.inference.predictor import load
-    from thct_jax.runtime import start
+    from thct_jax.inference.quick_start import load_for_command
 
     given = {flag: v for flag, v in timeline_options.items() if v is not None and v is not False}
     if not 0 <= given.get("min_confidence", 0) <= 1:
         raise UserError("--min_confidence goes with --timeline, and lies between 0 and 1.")
     stated = choose_skeleton(skeleton) if skeleton else None
-    start()
-    predictor = load(run)
+    predictor = load_for_command(run)
     if timeline or predictor.run.config.model.per_frame:
         print_timelines(predictor, files, form or "table", stated, model=model, **given)
     elif given:

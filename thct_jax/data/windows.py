@@ -9,7 +9,7 @@ import numpy as np
 from thct_jax.data.preprocess import Preprocessing
 from thct_jax.data.resampling import interpolate
 from thct_jax.data.segments import label_frames
-from thct_jax.model.per_frame import FUTURE, PAST
+from thct_jax.model.receptive_field import FUTURE, PAST
 
 _AT_SEGMENTS = 0.5  # The share of windows that go to the classes alike, however rare some are.
 

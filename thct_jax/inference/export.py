@@ -18,7 +18,7 @@ from thct_jax.inference.doubts import may_get_label
 from thct_jax.inference.forward import softmax
 from thct_jax.model.backends import ANY_PLATFORM, compile_forward
 from thct_jax.model.network import FUSED
-from thct_jax.model.per_frame import FUTURE, PAST
+from thct_jax.model.receptive_field import FUTURE, PAST
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 
@@ -43,15 +43,16 @@ def export(folder: Path, form: str, out: Path, inputs: str = "poses") -> Path:
     shape = ["T", *run.layout.shape] if inputs == "keypoints" else ["N", *run.input_shape]
     settings = _settings(run, shape)
 
-    function = jax.jit(_exported_function(run, inputs))
+    function = _exported_function(run, inputs)
     example = jax.ShapeDtypeStruct(jax.export.symbolic_shape(",".join(map(str, shape))), np.float32)
     if form == "onnx":
         from thct_jax.inference.onnx_writer.convert import to_onnx
 
         metadata = {key: json.dumps(value) for key, value in settings.items()}
-        content = to_onnx(function.trace(example).jaxpr, (inputs, _OUTPUTS[inputs]), metadata)
+        content = to_onnx(function, example, inputs, [_OUTPUTS[inputs]], metadata)
     else:
-        content = bytes(jax.export.export(function, platforms=("cpu", "cuda"))(example).serialize())
+        exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda"))(example)
+        content = bytes(exported.serialize())
     with atomic_write(out) as temporary:
         temporary.write_bytes(content)
     write_json(beside, settings)

@@ -1,13 +1,10 @@
-"""A trained run's forward pass."""
+"""A trained run's forward pass, on NumPy arrays."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from thct_jax.model.backends import compile_forward
-from thct_jax.model.network import EMBEDDING, FUSED
-from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 
 
@@ -16,17 +13,31 @@ class Outputs(NamedTuple):
     embeddings: np.ndarray  # [N, D]. A per-frame model has none, so its D is 0.
 
 
-class Forward:
-    """Model-ready float32 [N, T, M, V, C] to `Outputs`, with the run's newest weights."""
+Forward = Callable[[np.ndarray], Outputs]  # It takes a model-ready float32 [N, T, M, V, C].
 
-    def __init__(self, run: Run, precision: str, variables: dict[str, Any] | None = None):
-        self._variables = jax.device_put(variables or read_checkpoint(run.folder).variables)
-        self._forward = compile_forward(run.model(precision), jax.default_backend())
 
-    def __call__(self, batch: np.ndarray) -> Outputs:
-        outputs = self._forward(self._variables, batch)
-        embeddings = outputs.get(EMBEDDING, batch[:, :0, 0, 0, 0])
-        return Outputs(np.asarray(outputs[FUSED]), np.asarray(embeddings, np.float32))
+def compiled_forward(run: Run, variables: dict[str, Any], precision: str) -> Forward:
+    """The forward pass on JAX's default device."""
+    import jax  # Imported here, because `thct predict` can often do without it.
+
+    from thct_jax.model.backends import compile_forward
+
+    on_device = jax.device_put(variables)
+    apply = compile_forward(run.model(precision), jax.default_backend())
+
+    def forward(batch: np.ndarray) -> Outputs:
+        logits, embeddings = select_outputs(apply(on_device, batch))
+        return Outputs(np.asarray(logits), np.asarray(embeddings, np.float32))
+
+    return forward
+
+
+def select_outputs(outputs: dict[str, Any]) -> Outputs:
+    """The part of `compile_forward`'s result that prediction uses."""
+    from thct_jax.model.network import EMBEDDING, FUSED
+
+    logits = outputs[FUSED]
+    return Outputs(logits, outputs[EMBEDDING] if EMBEDDING in outputs else logits[:, 0, :0])
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -16,9 +16,10 @@ from thct_jax.errors import UserError
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.labels.times import parse_rate, seconds_at, with_rate
 from thct_jax.inference import crowds, doubts
-from thct_jax.inference.forward import Forward, Outputs, softmax
+from thct_jax.inference.forward import Forward, Outputs, compiled_forward, softmax
 from thct_jax.inference.prediction import InputWarning, Prediction
 from thct_jax.inference.stream import Stream
+from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import FrameLabeller, LiveClipLabeller
 from thct_jax.timeline.segment import MIN_CONFIDENCE, Segment, in_frames, with_seconds
@@ -33,11 +34,18 @@ def load(run: str | os.PathLike[str], precision: str = "float32") -> "Predictor"
 
 
 class Predictor:
-    def __init__(self, run: Run, precision: str = "float32", variables: dict | None = None):
-        """Without `variables`, the model has those of the run's newest checkpoint."""
+    def __init__(
+        self,
+        run: Run,
+        precision: str = "float32",
+        variables: dict | None = None,
+        forward: Forward | None = None,
+    ):
+        """By default the model has the variables of the newest checkpoint, and runs in JAX."""
+        variables = variables or read_checkpoint(run.folder).variables
         self.run = run
         self.classes = run.classes
-        self._forward = Forward(run, precision, variables)
+        self._forward = forward or compiled_forward(run, variables, precision)
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
         """Model-ready [N, T, M, V, C] to the fused scores before softmax, [N, classes]."""

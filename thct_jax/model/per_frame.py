@@ -16,11 +16,8 @@ from thct_jax.model.frame_features import frame_features
 from thct_jax.model.layers import MOMENTUM, ConvNorm, Dense
 from thct_jax.model.network import fuse
 from thct_jax.model.operations import Operations
+from thct_jax.model.receptive_field import FUTURE, PAST, TAPS
 
-# The frames that each convolution reads. The last looks only back, to keep a live delay short.
-_TAPS = ((-1, 0, 1), (-2, 0, 2), (-4, 0, 4), (-16, -8, 0))
-PAST = 1 - sum(taps[0] for taps in _TAPS)  # Motion needs one more.
-FUTURE = sum(taps[-1] for taps in _TAPS)
 _FEATURE_LIMIT = 5  # In deviations. A tracker's slip can be hundreds.
 
 
@@ -42,7 +39,7 @@ class FrameCNNStream(nn.Module):
     def __call__(self, x: Array, classes: int, ops: Operations, *, train: bool) -> Array:
         embedding = ConvNorm((x.shape[-1], self.width), ops, train, name="embedding")
         x = ops.leaky_relu(embedding.pointwise(x))
-        for index, taps in enumerate(_TAPS):
+        for index, taps in enumerate(TAPS):
             shape = len(taps) * self.width, self.width
             x = convolve(ConvNorm(shape, ops, train, name=f"temporal_{index}"), x, taps)
         x = nn.Dropout(self.dropout, (1,), not train, name="dropout")(x.astype(jnp.float32))
@@ -62,7 +59,7 @@ class FrameTransformerStream(nn.Module):
             return ConvNorm((inputs, self.width), ops, train, name=name)
 
         x = ops.leaky_relu(layer("embedding", x.shape[-1]).pointwise(x))
-        x = convolve(layer("temporal", 3 * self.width), x, _TAPS[0])
+        x = convolve(layer("temporal", 3 * self.width), x, TAPS[0])
         before, after = PAST - 2, FUTURE - 1  # What motion and that convolution leave.
         shortcut = x[:, before:-after]
 

@@ -1,7 +1,11 @@
-"""Orbax checkpoints of host arrays, so that any devices can read what any others wrote."""
+"""Orbax checkpoints of host arrays, so that any devices can read what any others wrote.
+
+They are read with TensorStore, which Orbax stores arrays with, so that reading does not import JAX.
+"""
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -12,16 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orbax.checkpoint as ocp
-from orbax.checkpoint import checkpoint_managers as policies
+import tensorstore
 
-from thct_jax.devices import is_lead_host, on_all_hosts
 from thct_jax.errors import UserError
 from thct_jax.files import check_readable
 from thct_jax.progress import say
 
-_KEPT = 2
-# How TensorStore says that it got a file's bytes, and that they are wrong or too few.
+_KEPT_CHECKPOINTS = 2
+# TensorStore's errors for a file that it could read, but whose bytes are wrong or too few.
 _WRONG_BYTES = re.compile(r"^(DATA_LOSS|OUT_OF_RANGE):|ZSTD_decompressStream\(\) failed")
 
 
@@ -32,7 +34,7 @@ class _ChecksumError(ValueError):
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
     step: int
-    variables: dict[str, Any]  # Flax's `params` and `batch_stats`.
+    variables: dict[str, Any]  # Flax's collections, such as `params` and `batch_stats`.
     optimizer: dict[str, np.ndarray]  # Empty unless it was asked for.
     history: dict[str, Any]
 
@@ -42,6 +44,11 @@ class CheckpointWriter:
 
     def __init__(self, run_folder: Path, step: int, kept_steps: Iterable[int] = ()):
         """`step` is where training starts, so anything newer is damaged. `kept_steps` stay."""
+        import orbax.checkpoint as ocp
+        from orbax.checkpoint import checkpoint_managers as policies
+
+        from thct_jax.devices import is_lead_host, on_all_hosts
+
         self._folder = _folder(run_folder)
         on_all_hosts(step)  # No host is still reading.
         if is_lead_host():
@@ -52,7 +59,7 @@ class CheckpointWriter:
         on_all_hosts(step)
         # Orbax would prune any folder that has a number for a name.
         foreign = [s for s in _steps(self._folder) if not (self._folder / f"{s}/notes").exists()]
-        keep = [policies.LatestN(_KEPT), policies.CustomSteps([*kept_steps, *foreign])]
+        keep = [policies.LatestN(_KEPT_CHECKPOINTS), policies.CustomSteps([*kept_steps, *foreign])]
         options = ocp.CheckpointManagerOptions(
             preservation_policy=policies.AnyPreservationPolicy(keep), cleanup_tmp_directories=True
         )
@@ -66,6 +73,8 @@ class CheckpointWriter:
             self._manager.close()
 
     def save(self, checkpoint: Checkpoint) -> None:
+        import orbax.checkpoint as ocp
+
         trees = {"variables": checkpoint.variables, "optimizer": checkpoint.optimizer}
         trees = {name: tree for name, tree in trees.items() if tree}
         history = {"history": checkpoint.history}
@@ -101,7 +110,7 @@ def read_checkpoint(run_folder: Path, with_optimizer: bool = False) -> Checkpoin
     for step in reversed(steps):
         try:
             return _read_step(folder / str(step), with_optimizer)
-        except Exception as error:  # JSON, Orbax and TensorStore each raise their own.
+        except Exception as error:  # JSON and TensorStore each raise their own.
             damage = _prove_damage(folder / str(step), error)
             say(f"The checkpoint {folder / str(step)} is damaged ({damage}); skipping it.")
     if steps:
@@ -132,8 +141,7 @@ def _prove_damage(folder: Path, error: BaseException) -> str:
 
 
 def _read_step(folder: Path, with_optimizer: bool) -> Checkpoint:
-    # The handlers only read: unlike a manager, they leave a read-only or busy folder alone.
-    notes = ocp.JsonCheckpointHandler().restore(folder / "notes")
+    notes = json.loads((folder / "notes/metadata").read_bytes())
 
     def checked(name: str, tree: dict[str, Any]) -> dict[str, Any]:
         if _checksum(tree) != notes["checksums"][name]:
@@ -141,11 +149,29 @@ def _read_step(folder: Path, with_optimizer: bool) -> Checkpoint:
         return tree
 
     def read(name: str) -> dict[str, Any]:
-        return checked(name, ocp.PyTreeCheckpointHandler().restore(folder / name))
+        return checked(name, _read_tree(folder / name))
 
     optimizer = read("optimizer") if with_optimizer else {}
     history = checked("history", notes["history"])
     return Checkpoint(int(folder.name), read("variables"), optimizer, history)
+
+
+def _read_tree(folder: Path) -> dict[str, Any]:
+    """The nested dicts of arrays that `PyTreeSave` wrote."""
+    metadata = json.loads((folder / "_METADATA").read_bytes())
+    driver = "zarr3" if metadata["use_zarr3"] else "zarr"
+    files = {"driver": "file", "path": f"{folder}/"}
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": files}).result()
+    tree: dict[str, Any] = {}
+    for leaf in metadata["tree_metadata"].values():
+        *parents, name = path = [part["key"] for part in leaf["key_metadata"]]
+        branch = functools.reduce(lambda node, key: node.setdefault(key, {}), parents, tree)
+        if leaf["value_metadata"]["skip_deserialize"]:  # An empty collection.
+            branch[name] = {}
+        else:
+            array = tensorstore.open({"driver": driver}, kvstore=store / f"{'.'.join(path)}/")
+            branch[name] = array.result().read().result()
+    return tree
 
 
 def _checksum(tree: Any, checksum: int = 0) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from thct_jax.data.steps import CHUNK_FRAMES, Sampler
-from thct_jax.model.per_frame import FUTURE
+from thct_jax.model.receptive_field import FUTURE
 from thct_jax.runs.run import Run
 from thct_jax.timeline import voting
 from thct_jax.timeline.decoding import Decoder

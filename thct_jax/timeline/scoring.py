@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thct_jax.model.per_frame import FUTURE, PAST
+from thct_jax.model.receptive_field import FUTURE, PAST
 
 _BATCH = 16
 _EMPTY_STEP_LOGIT = 20.0  # Of the background, which is certain where there is nobody.

@@ -27,14 +27,23 @@ _ONE_TO_ONE = {
 _UNCHANGED = ("copy", "name", "optimization_barrier", "sharding_constraint", "stop_gradient")
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")
 _SCATTERS = {"scatter": "none", **{f"scatter-{way}": way for way in ("add", "mul", "min", "max")}}
-_END = 2**62  # Of any axis.
+_END = 2**62  # An index past the end of any axis.
 
 
-def to_onnx(traced: core.ClosedJaxpr, ports: tuple[str, str], metadata: dict[str, str]) -> bytes:
-    """Of a function from one float32 array to another. `ports` are their names."""
-    graph = _Converter(ports[0], traced.in_avals[0].shape)
-    (result,) = graph.inline(traced, [ports[0]])
-    return graph.serialise(ports[1], result, traced.out_avals[0].shape, metadata)
+def to_onnx(
+    function: Callable,
+    example: jax.ShapeDtypeStruct,
+    input_name: str,
+    output_names: Sequence[str],
+    metadata: dict[str, str],
+) -> bytes:
+    """The ONNX file of a function from a float32 array like `example` to one or more others."""
+    traced = jax.jit(function).trace(example).jaxpr
+    graph = _Converter(input_name, example.shape)
+    results = graph.inline(traced, [input_name])
+    for name, result, like in zip(output_names, results, traced.out_avals, strict=True):
+        graph.add_output(name, result, like.shape)
+    return graph.serialise(metadata)
 
 
 class _Converter(Graph):
@@ -52,7 +61,7 @@ class _Converter(Graph):
             try:
                 results = self._convert(equation, inputs)
             except NotImplementedError as lack:
-                results = _compute(equation, inputs, lack)
+                results = _fold_constants(equation, inputs, lack)
             results = results if isinstance(results, list) else [results]
             values |= dict(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
@@ -79,7 +88,7 @@ class _Converter(Graph):
                 return self._scatter(inputs, types, params, _SCATTERS[name])
             case "and" | "or" | "not" | "xor":
                 return self.node("Bitwise" * (out.dtype != bool) + name.capitalize(), *inputs)
-            case "div" if out.dtype.kind != "f":  # Without a remainder, no rounding differs.
+            case "div" if out.dtype.kind != "f":  # Runtimes round differently, so divide exactly.
                 whole = self.node("Sub", x, self.node("Mod", *inputs, fmod=1))
                 return self.node("Div", whole, inputs[1])
             case "div":
@@ -116,7 +125,7 @@ class _Converter(Graph):
             case "gather":
                 return self._gather(inputs, types, params, out)
             case "dot_general":
-                y = self._product(inputs, [t.shape for t in types], params["dimension_numbers"])
+                y = self._matmul(inputs, [t.shape for t in types], params["dimension_numbers"])
                 return self.reshape(y, out.shape)
             case "conv_general_dilated":
                 return self._convolve(inputs, params)
@@ -163,7 +172,7 @@ class _Converter(Graph):
         return self.cast(self.node("Where", condition, chosen, other), bool)  # It takes no bools.
 
     def _broadcast(self, x: Value, sizes: dict[int, Any], out: Shape) -> Value:
-        """`sizes` are those of `x`, by the axis of `out` that each becomes."""
+        """`sizes` maps each axis of `out` that `x` already has to its size in `x`."""
         shape = [sizes.get(axis, 1) for axis in range(len(out))]
         x = self.reshape(x, shape) if len(sizes) < len(out) else x
         growth = [1 if size == wanted else wanted for size, wanted in zip(shape, out, strict=True)]
@@ -180,7 +189,7 @@ class _Converter(Graph):
         return self.node("Pad", x, self.sizes(widths_to_add), filling) if any(widths_to_add) else x
 
     def _sort(self, operands: list[Value], keys: Any, axis: int) -> list[Value]:
-        """By the first operand. TopK keeps the order of equal keys."""
+        """Sorts by the first operand. TopK keeps the order of equal keys."""
         x = operands[0] if keys.dtype != bool else self.cast(operands[0], np.int32)
         count = self.sizes([keys.shape[axis]])
         _, order = self.node_with_outputs("TopK", 2, x, count, axis=axis, largest=0)
@@ -215,8 +224,8 @@ class _Converter(Graph):
         y = self.node("ScatterElements", *flat, reduction=way)
         return self.reshape(self.slice(y, [0], [-1], [0]), types[0].shape)
 
-    def _product(self, inputs: list[Value], shapes: list[Shape], numbers: Any) -> Value:
-        """As [batch, rows, summed] by [batch, summed, columns], which every runtime knows."""
+    def _matmul(self, inputs: list[Value], shapes: list[Shape], numbers: Any) -> Value:
+        """Multiplies [batch, rows, summed] by [batch, summed, columns], as every runtime can."""
         operands = []
         for side, (x, shape, summed, batch) in enumerate(
             zip(inputs, shapes, *numbers, strict=True)
@@ -244,7 +253,7 @@ class _Converter(Graph):
         return self.transpose(y, np.argsort(output_order))
 
     def _unroll(self, scan: Any, inputs: list[Value]) -> list[Value]:
-        """A loop of fixed length, as in a recurrent layer."""
+        """Writes out each step of a loop of fixed length, as in a recurrent layer."""
         body, length = scan.params["jaxpr"], scan.params["length"]
         if not is_fixed(length):
             raise NotImplementedError("a loop over the clips of a batch")
@@ -265,8 +274,10 @@ class _Converter(Graph):
         return [*carry, *(self.node("Concat", *column, axis=0) for column in columns)]
 
 
-def _compute(equation: Any, inputs: list[Value], lack: NotImplementedError) -> Value | list[Value]:
-    """An operation on constants needs no rule."""
+def _fold_constants(
+    equation: Any, inputs: list[Value], lack: NotImplementedError
+) -> Value | list[Value]:
+    """Computes an operation that has no rule, which is possible if its inputs are constants."""
     sizes = [size for variable in equation.outvars for size in variable.aval.shape]
     if any(isinstance(value, str) for value in inputs) or not all(map(is_fixed, sizes)):
         raise UserError(

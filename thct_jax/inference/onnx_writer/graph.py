@@ -20,23 +20,26 @@ class Graph:
     """Has one float32 input, whose first axis may have any length."""
 
     def __init__(self, name: str, shape: Shape):
-        self._input = _port(name, shape)
+        self._input = _value_info(name, shape)
+        self._outputs: list[Any] = []
         self._nodes: list[Any] = []
         self._constants: dict[str, Any] = {}
         self._sizes = {str(shape[0]): self.node("Shape", name, end=1)}
 
-    def serialise(self, name: str, result: Value, shape: Shape, metadata: dict[str, str]) -> bytes:
-        """With `result` as the output `name`, and without the nodes that do not lead to it."""
-        nodes = [helper.make_node("Identity", [self._name_of(result)], [name], name)]
-        needed = set(nodes[0].input)
+    def add_output(self, name: str, result: Value, shape: Shape) -> None:
+        self._nodes.append(helper.make_node("Identity", [self._name_of(result)], [name], name))
+        self._outputs.append(_value_info(name, shape))
+
+    def serialise(self, metadata: dict[str, str]) -> bytes:
+        """Leaves out the nodes and constants that lead to no output."""
+        nodes, needed = [], {output.name for output in self._outputs}
         for node in reversed(self._nodes):
             if needed.intersection(node.output):
                 nodes.append(node)
                 needed.update(node.input)
         constants = [tensor for name, tensor in self._constants.items() if name in needed]
-        ports = [self._input], [_port(name, shape)]
         model = helper.make_model_gen_version(
-            helper.make_graph(nodes[::-1], "thct_net", *ports, constants),
+            helper.make_graph(nodes[::-1], "thct_net", [self._input], self._outputs, constants),
             opset_imports=[helper.make_opsetid("", _OPSET)],
             producer_name=MARK,
         )
@@ -81,7 +84,7 @@ class Graph:
         return self.node("Slice", x, *map(self.sizes, bounds)) if len(axes) else x
 
     def sizes(self, shape: Shape) -> Value:
-        """As a vector of int64."""
+        """`shape` as a vector of int64."""
         if all(map(is_fixed, shape)):
             return np.array(shape, np.int64)
         formulas = (ast.parse(str(size), mode="eval").body for size in shape)
@@ -120,6 +123,6 @@ def is_fixed(size: Any) -> bool:
     return isinstance(size, int | np.integer)
 
 
-def _port(name: str, shape: Shape) -> Any:
+def _value_info(name: str, shape: Shape) -> Any:
     sizes = [int(size) if is_fixed(size) else str(size) for size in shape]
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, sizes)
