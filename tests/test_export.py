@@ -18,7 +18,7 @@ from thct_jax.errors import UserError
 from thct_jax.inference.export import export
 from thct_jax.runs.checkpoints import Checkpoint, CheckpointWriter
 from thct_jax.runs.run import Run
-from thct_jax.skeletons import SBU, Layout
+from thct_jax.skeletons import SBU, EstimatorFile, Layout
 
 _WITHOUT_THIS_PACKAGE = """
 import pathlib, jax, numpy as np, onnxruntime
@@ -151,6 +151,16 @@ def test_raw_keypoints_get_the_probabilities_of_predict(
         probabilities, _ = exported(folder, "stablehlo", tmp_path, "keypoints")
         np.testing.assert_allclose(probabilities(clips[9]), expected[9], atol=1e-5)
         export(folder, "onnx", tmp_path / "model.stablehlo")  # It knows that file as its own.
+
+
+def test_an_export_does_not_show_the_trainers_folders(run, tmp_path):
+    stored, out = Run.open(run), tmp_path / "model.onnx"
+    estimator = EstimatorFile("0" * 64, "/private/client/poses.onnx")
+    layout = dataclasses.replace(stored.layout, estimator=estimator)
+    dataclasses.replace(stored, layout=layout).save()
+    for file in (export(run, "onnx", out), out):
+        content = file.read_bytes()
+        assert b"poses.onnx" in content and b"private" not in content
 
 
 def test_a_model_of_frames_has_no_export_of_whole_clips(run, tmp_path):

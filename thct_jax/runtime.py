@@ -49,7 +49,7 @@ def _drop_bad_entries(cache: Path) -> None:
 
     def show(message: Warning | str, *details: Any, **options: Any) -> None:
         found = _BAD_ENTRY.match(str(message))
-        if found and found[2] in ("error", "ZstdError"):  # As zlib and Zstandard name theirs.
+        if found and found[2] in ("error", "ZstdError"):  # The errors of zlib and Zstandard.
             for entry in cache.glob(f"{found[1]}-*-cache"):
                 entry.unlink(missing_ok=True)
         else:
@@ -86,9 +86,9 @@ def _join_hosts(coordinator: str) -> None:
         raise UserError(
             "THCT_COORDINATOR is set, so set THCT_NUM_PROCESSES and THCT_PROCESS_ID too."
         ) from error
-    # The service would take SIGTERM for itself, and nothing here asks it.
+    # JAX's preemption service would catch SIGTERM, which training handles itself.
     jax.config.update("jax_enable_preemption_service", False)
-    # Left to itself, the coordinator listens on every interface. On a cluster it has to.
+    # By default the coordinator listens on every interface, which only a cluster needs.
     local = coordinator.startswith(("127.0.0.1:", "localhost:"))
     jax.distributed.initialize(
         coordinator,

@@ -1,4 +1,4 @@
-"""The frames and bodies that a detector missed. For NumPy arrays and traced ones."""
+"""Closing the gaps that a detector left, in NumPy or under JAX's tracing."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from thct_jax.tracking.matching import MAX_GAP
 def occupied_first(poses: np.ndarray) -> tuple[np.ndarray, Count]:
     """[T, M, V, C] with its empty frames moved to the end, and how many frames come before them.
 
-    Padding and missed frames say nothing of the action. A clip of nothing else keeps its length.
+    Padding and missed frames say nothing of the action. A wholly empty clip keeps its length.
     """
     xp, occupied = poses.__array_namespace__(), (poses != 0).any(axis=(1, 2, 3))
     kept = occupied | ~occupied.any()

@@ -1,4 +1,4 @@
-"""Which joints were seen, and how large their bodies are. For NumPy arrays and traced ones."""
+"""Which joints were seen and how large their bodies are, in NumPy or under JAX's tracing."""
 
 import functools
 import operator

@@ -1,4 +1,4 @@
-"""How long, how large and how lively clips are."""
+"""Statistics of clips: their length, body size and amount of movement."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ _SAMPLED_PARTS, _PART_FRAMES = 32, 512
 
 @dataclasses.dataclass(frozen=True)
 class Typical:
-    """The training clips in a few numbers, against which new recordings are read."""
+    """Statistics of the training clips, with which new recordings are compared."""
 
     frames: int
     body_size: float  # In the data's units.
-    least_movement: float  # Of the calmest clips, in body sizes over `lag` frames.
+    least_movement: float  # The `movement` of the calmest clips, over `lag` frames.
     paces: tuple[float, ...] = ()  # The least and the greatest `pace`, where they were measured.
 
     @property
@@ -57,7 +57,7 @@ def movement(points: np.ndarray, lag: int) -> np.ndarray:
 
 
 def pace(points: np.ndarray, lag: int) -> float:
-    """The `movement` of the liveliest frames, in a sample of a long recording."""
+    """The `movement` of the most active frames, in a sample of a long recording."""
     starts = range(0, len(points), _PART_FRAMES)
     sample = starts[:: -(-len(starts) // _SAMPLED_PARTS)]
     parts = [movement(points[start : start + _PART_FRAMES], lag) for start in sample]

@@ -23,28 +23,28 @@ class Preprocessing:
     frames: int
     coordinates: int  # A further channel is a confidence, which is neither moved nor scaled.
     normalise: bool  # Centre each clip, and measure it in body sizes.
-    margin: float = 0.025  # Of a whole clip, left out at each end.
-    # The model's. Where one is None, each clip keeps its own.
+    margin: float = 0.025  # The share of a whole clip that is left out at each end.
+    # These two describe the model's input. Where one is None, each clip keeps its own.
     entities: int | None = None
     has_score: bool | None = None
     fill_gaps: bool = False  # Interpolate the bodies that a detector missed.
-    average_frames: bool = False  # Of a long clip, so that resampling skips none.
+    average_frames: bool = False  # Average a long clip's frames, so that resampling skips none.
 
     def __call__(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Raw clips [any T, any M, V, C] to [N, frames, M, V, C], as `predict` treats arrays."""
         return self.of_conformed([self._conform(clip) for clip in clips])
 
     def of_conformed(self, clips: Sequence[np.ndarray]) -> np.ndarray:
-        """The same, for whole clips with the model's M and C, whose unseen joints are zero."""
+        """Preprocesses clips that have the model's M and C, and zeros for unseen joints."""
         xp = clips[0].__array_namespace__()
-        clips, counts = zip(*map(self._closed_up, clips), strict=True)
+        clips, counts = zip(*map(self._close_gaps, clips), strict=True)
         lengths = xp.array(counts)[:, None]
         margins = (self.margin * lengths).astype(int)
         return self.normalised(resample(clips, self.frames, margins, lengths - 2 * margins))
 
     def without_gaps(self, poses: np.ndarray) -> np.ndarray:
         """A whole clip as it is before any crop."""
-        poses, length = self._closed_up(poses)
+        poses, length = self._close_gaps(poses)
         return poses[:length]
 
     def of_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
@@ -52,19 +52,19 @@ class Preprocessing:
         return self.normalised(resample(crops, self.frames))
 
     def normalised(self, batch: np.ndarray) -> np.ndarray:
-        """Of [N, T, M, V, C]."""
+        """Centres each clip of [N, T, M, V, C], and divides it by its body size."""
         if not self.normalise:
             return batch
         xp, channels = batch.__array_namespace__(), channels_first(batch)
         points, seen = channels[: self.coordinates], (channels != 0).any(axis=0).astype(np.float32)
         sizes = body_sizes(xp.moveaxis(points, 0, -1))
-        # A frame at a time, as one long sum in float32 would lose digits.
+        # Each frame is summed first, because one long sum in float32 would lose digits.
         sums = xp.einsum("cntmv->cnt", points).sum(axis=2)
         points -= (sums / xp.maximum(seen.sum((1, 2, 3)), 1))[..., None, None, None]
         points *= seen / xp.where(sizes > 0, sizes, 1)[:, None, None, None]
         return xp.stack([*points, *channels[self.coordinates :]], axis=-1)
 
-    def _closed_up(self, poses: np.ndarray) -> tuple[np.ndarray, Count]:
+    def _close_gaps(self, poses: np.ndarray) -> tuple[np.ndarray, Count]:
         """A clip without its gaps, and its length. Any frames past that are empty."""
         poses, length = occupied_first(poses)
         if self.fill_gaps:

@@ -1,4 +1,4 @@
-"""Frames between, and means of, a clip's own. For NumPy arrays and traced ones."""
+"""Interpolating and averaging a clip's frames, in NumPy or under JAX's tracing."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def resample(
     """
     xp = clips[0].__array_namespace__()
     lengths = np.array([[len(clip)] for clip in clips]) if lengths is None else lengths
-    # In whole parts of a frame, so that no rounding decides which of two frames is nearer.
+    # Positions are integers, so that rounding never decides which of two frames is nearer.
     parts = xp.maximum((2 * np.arange(frames) + 1) * lengths - frames, 0)
     earlier, rest = xp.divmod(parts, 2 * frames)
     later = xp.minimum(earlier + 1, lengths - 1)
@@ -27,7 +27,7 @@ def resample(
 
 
 def interpolate(clips: Sequence[np.ndarray], positions: np.ndarray) -> np.ndarray:
-    """Linear, at positions [N, T]."""
+    """Interpolates each clip linearly, at the fractional frame numbers `positions` [N, T]."""
     earlier = positions.astype(int)
     return _between(clips, earlier, earlier + 1, positions - earlier)
 
@@ -42,7 +42,10 @@ def _between(
 
 
 def blend(earlier: np.ndarray, later: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Joints [..., C], `shares` [...] of the way. One absent on a side follows the nearer side."""
+    """Joints [..., C], moved `shares` [...] of the way from `earlier` to `later`.
+
+    A joint that is absent from either frame takes its value from the nearer one.
+    """
     xp, shares = earlier.__array_namespace__(), shares.astype(np.float32)[..., None]
     if any((side == 0).any() is not np.False_ for side in (earlier, later)):
         on_both_sides = seen_joints(earlier) & seen_joints(later)
@@ -63,7 +66,7 @@ def average_frames(poses: np.ndarray, length: Count, most: int) -> tuple[np.ndar
     xp, group = poses.__array_namespace__(), -(-length // most)
     if (group == 1) is np.True_:
         return poses, length
-    places = xp.arange(-(-poses.shape[0] // most))[:, None]  # In a group; `group` is no larger.
+    places = xp.arange(-(-poses.shape[0] // most))[:, None]  # At least `group` of them.
     rows = np.arange(most) * group + places
     within = (places < group) & (rows < length)
     groups = poses.take(rows, 0, mode="clip") * within[..., None, None, None]

@@ -14,7 +14,7 @@ import numpy as np
 from thct_jax.clip import unseen_joints
 from thct_jax.errors import UserError
 from thct_jax.files import MARK, atomic_write, check_replaceable, json_keys, write_json
-from thct_jax.inference.doubts import may_get_label
+from thct_jax.inference.input_warnings import may_get_label
 from thct_jax.inference.forward import softmax
 from thct_jax.model.backends import ANY_PLATFORM, compile_forward
 from thct_jax.model.network import FUSED
@@ -22,7 +22,7 @@ from thct_jax.model.receptive_field import FUTURE, PAST
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 
-# An ONNX file's second field, after the version. Reading it so needs no `onnx` package.
+# An ONNX file's second field names its producer. Comparing the bytes needs no `onnx` package.
 _ONNX_PRODUCER = bytes([0x12, len(MARK)]) + MARK.encode()
 _OUTPUTS = {"poses": "logits", "keypoints": "probabilities"}
 
@@ -81,12 +81,14 @@ def _exported_function(run: Run, inputs: str) -> Callable:
 
 
 def _settings(run: Run, input_shape: list) -> dict[str, Any]:
-    settings = {
+    settings: dict[str, Any] = {
         "classes": run.classes,
         "input_shape": input_shape,
         "preprocessing": dataclasses.asdict(run.preprocessing),
         "layout": run.layout.to_json(),
     }
+    if run.layout.estimator:  # The file is passed on, so it must not show the trainer's folders.
+        settings["layout"]["estimator"]["path"] = Path(run.layout.estimator.path).name
     if run.config.model.per_frame:
         names = ("stride", "switch_cost", "background_cost")
         own = {name: run.config.timeline[name] for name in names}

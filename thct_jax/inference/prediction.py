@@ -4,7 +4,7 @@ import dataclasses
 
 
 class InputWarning(UserWarning):
-    """A reason, found in the clip itself, to doubt its label."""
+    """The clip differs from the training data in a way that may make its label wrong."""
 
 
 class CrowdWarning(InputWarning):

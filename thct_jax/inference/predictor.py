@@ -15,7 +15,7 @@ from thct_jax.data.steps import at_stride, stride_between
 from thct_jax.errors import UserError
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.labels.times import parse_rate, seconds_at, with_rate
-from thct_jax.inference import crowds, doubts
+from thct_jax.inference import crowds, input_warnings
 from thct_jax.inference.forward import Forward, Outputs, compiled_forward, softmax
 from thct_jax.inference.prediction import InputWarning, Prediction
 from thct_jax.inference.stream import Stream
@@ -34,6 +34,8 @@ def load(run: str | os.PathLike[str], precision: str = "float32") -> "Predictor"
 
 
 class Predictor:
+    """A trained model, which labels clips, long recordings and live frames."""
+
     def __init__(
         self,
         run: Run,
@@ -83,7 +85,7 @@ class Predictor:
         A clip that `predict` warns of gets the same warning, and still has a row.
         """
         poses = [poses for poses, _, _ in self._checked(clips)]
-        blank = np.zeros((1, *self.run.layout.shape), np.float32)  # Shows D where N is 0.
+        blank = np.zeros((1, *self.run.layout.shape), np.float32)  # Gives D when there is no clip.
         batches = self._in_batches(poses or [blank])
         return np.concatenate([outputs.embeddings for outputs in batches])[: len(poses)]
 
@@ -97,7 +99,7 @@ class Predictor:
     ) -> list[Segment]:
         """The labelled stretches of a long recording, in its own frame numbers.
 
-        With `pairs`, those of every two people who come near each other.
+        With `pairs`, there are segments for every two people who come near each other.
         """
         (clip,) = self._as_clips([recording])
         clip = with_rate(clip, _checked_rate(fps))
@@ -105,7 +107,7 @@ class Predictor:
         if not self._check(clip, poses)[1]:
             return []
         knows_rates = clip.fps and self.run.layout.fps
-        if not knows_rates and (warning := doubts.pace_warning(self.run, poses)):
+        if not knows_rates and (warning := input_warnings.pace_warning(self.run, poses)):
             warnings.warn(warning, InputWarning, stacklevel=2)
         find = self._find_pairs if pairs else self._find
         number, seconds = clip.frame_number, functools.partial(seconds_at, clip)
@@ -118,14 +120,14 @@ class Predictor:
         """Labels frames as they come, at `fps` a second; by default at the training data's rate."""
         fps, run = _checked_rate(fps), self.run
         ratio = stride_between(fps, run.layout.fps)
-        self.logits(np.zeros((1, *run.input_shape)))  # Compiles now, and not in a push.
+        self.logits(np.zeros((1, *run.input_shape)))  # Compiles before the first frame comes.
         if run.config.model.per_frame:
             return Stream(run, FrameLabeller(run, self.logits, min_confidence, ratio), fps)
         one_by_one = functools.partial(self._probabilities, batch=1)
         return Stream(run, LiveClipLabeller(run, one_by_one, min_confidence, ratio), fps)
 
     def _prediction(self, outputs: Outputs | None, warning: str | None) -> Prediction:
-        """From one clip's logits and embedding. Without them, every class is as likely."""
+        """`outputs` are those of one clip. Without them, all classes are equally likely."""
         logits = outputs.logits if outputs else np.zeros(len(self.classes))
         probabilities = softmax(logits)
         label = self.classes[probabilities.argmax()] if outputs else None
@@ -180,12 +182,12 @@ class Predictor:
         return checked
 
     def _probabilities(self, clips: Sequence[np.ndarray], batch: int = _BATCH) -> np.ndarray:
-        """[N, classes], of conformed clips."""
+        """The probabilities [N, classes] of conformed clips."""
         logits = [outputs.logits for outputs in self._in_batches(clips, batch)]
         return softmax(np.concatenate(logits or [np.empty((0, len(self.classes)))]))
 
     def _in_batches(self, clips: Sequence[np.ndarray], batch: int = _BATCH) -> Iterator[Outputs]:
-        """Of conformed clips. Only two batch sizes are ever compiled."""
+        """Runs the model on conformed clips, so that only two batch sizes are ever compiled."""
         start = 0
         while start < len(clips):
             size = batch if len(clips) - start >= batch else 1
@@ -202,9 +204,9 @@ class Predictor:
         return outputs
 
     def _check(self, clip: Clip, poses: np.ndarray, stacklevel: int = 3) -> tuple[str | None, bool]:
-        """Warns of any doubt about a clip. Returns the warning, and whether to label the clip."""
-        warning, usable = doubts.size_warning(self.run, poses)
-        if warning := warning or doubts.roles_warning(self.run, clip):
+        """Issues and returns any warning about a clip, and says whether to label the clip."""
+        warning, usable = input_warnings.size_warning(self.run, poses)
+        if warning := warning or input_warnings.roles_warning(self.run, clip):
             warnings.warn(warning, InputWarning, stacklevel=stacklevel)
         return warning, usable
 

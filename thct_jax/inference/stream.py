@@ -7,7 +7,7 @@ import numpy as np
 from thct_jax.clip import MAX_BODIES, Clip, clean_bodies, subtract_origin, zero_unseen
 from thct_jax.data.matching import conform, shape_error
 from thct_jax.errors import UserError
-from thct_jax.inference.doubts import size_warning
+from thct_jax.inference.input_warnings import size_warning
 from thct_jax.inference.prediction import Prediction
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import FrameLabeller, LiveClipLabeller

@@ -1,4 +1,7 @@
-"""Faster forms of the model's operations, for XLA's CPU compiler. They have no forward mode."""
+"""Faster forms of the model's operations, for XLA's CPU compiler.
+
+They define their own gradients, so they cannot be differentiated in forward mode.
+"""
 
 import jax.numpy as jnp
 from jax import Array

@@ -10,13 +10,13 @@ from jax.typing import DTypeLike
 from thct_jax.model.cpu.fourier import Factors, factorise
 from thct_jax.model.cpu.products import einsum
 
-_BULKY_VALUES = 2_500_000
+_MOST_KEPT_VALUES = 2_500_000
 
 
 def rematerialised(convolve: Callable[..., Array], x: Array) -> Callable[..., Array]:
-    """Spectra are several times `x`, so large float32 ones are computed twice and not kept."""
-    bulky = x.dtype == jnp.float32 and x.size > _BULKY_VALUES
-    return jax.checkpoint(convolve) if bulky else convolve
+    """Spectra are several times as large as `x`, so large float32 ones are not kept in memory."""
+    too_large = x.dtype == jnp.float32 and x.size > _MOST_KEPT_VALUES
+    return jax.checkpoint(convolve) if too_large else convolve
 
 
 def convolve_frames(x: Array, kernel: Array) -> Array:

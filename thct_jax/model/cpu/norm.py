@@ -11,7 +11,7 @@ from thct_jax.model.operations import EPSILON
 
 @jax.custom_vjp
 def batch_norm(y: Array, scale: Array, offset: Array) -> tuple[Array, Array, Array]:
-    """Of [N, ..., C]. The mean and the variance that it also returns carry no gradient."""
+    """Normalises [N, ..., C]. Also returns the mean and the variance, which carry no gradient."""
     return _forward(y, scale, offset)[0]
 
 
@@ -25,7 +25,7 @@ def _forward(y: Array, scale: Array, offset: Array) -> tuple[tuple, tuple]:
 
 
 def _backward(saved: tuple, grads: tuple) -> tuple[Array, Array, Array]:
-    # Written out, it keeps only `y`, in its narrow type, and reads it twice.
+    # Unlike JAX's own gradient, this keeps only `y`, in its narrow type, and reads it twice.
     y, mean, inverse_deviation, gain = saved
     grad_offset, along_y = _moments(grads[0], y)
     grad_scale = (along_y - mean * grad_offset) * inverse_deviation

@@ -56,7 +56,7 @@ def _contract(a: Array, left: str, b: Array, right: str, out: str) -> tuple[Arra
         return math.prod(sizes[axis] for axis in axes)
 
     def strided_copying(first: str) -> int:
-        """Values whose last axis must change for `first` to go left, which is the slow move."""
+        """How many values need a slow change of last axis, if `first` is the left operand."""
         return size(first) * (first[-1] in out) + size(out) * (out[-1] in first)
 
     if strided_copying(right) < strided_copying(left):
@@ -96,8 +96,8 @@ def _rearrange(x: Array, axes: str, wanted: str) -> Array:
 
 
 def _materialise(x: Array) -> Array:
-    # Left to choose the layout, XLA would put the copy off and make it a second pass. But
-    # on several devices, some releases gather the whole array to constrain it.
+    # Without a layout constraint, XLA would delay the copy and make it a second pass over memory.
+    # On several devices there is none, because some releases gather the whole array to apply it.
     if jax.device_count() == 1:
         x = with_layout_constraint(x, Layout(tuple(range(x.ndim))))
     return optimization_barrier(x)

@@ -1,4 +1,4 @@
-"""Reasons, found in the input itself, to doubt what a run says of it."""
+"""Warnings about input that differs from a run's training data in size, roles or pace."""
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from thct_jax.data.measures import pace
 from thct_jax.runs.run import Run
 from thct_jax.timeline.voting import stillness_threshold
 
-_SIZE_TOLERANCE = 8  # Metres to feet pass; metres to centimetres and centimetres to mm do not.
+_SIZE_TOLERANCE = 8  # Feet for metres are within this factor, and centimetres are not.
 _MEASURED_FRAMES = 64
-_PACE_TOLERANCE = 1.5  # Beyond the slowest and the fastest in training.
+_PACE_TOLERANCE = 1.5  # A factor on the slowest and the fastest pace in training.
 
 
 def size_warning(run: Run, poses: np.ndarray) -> tuple[str | None, bool]:
-    """Also says whether `poses` may still get a label."""
+    """A warning if the bodies are absent or in another unit, and whether they still get a label."""
     if not poses.any():
         return "There is nobody in the clip, so it gets no label.", False
     size = _body_size(run, poses)
@@ -36,7 +36,7 @@ def may_get_label(run: Run, poses: np.ndarray) -> np.ndarray:
 
 
 def _body_size(run: Run, poses: np.ndarray) -> np.ndarray:
-    """In a sample of the frames with somebody in them."""
+    """Measured in an even sample of the frames that have somebody in them."""
     xp, occupied = poses.__array_namespace__(), poses.any(axis=(1, 2, 3))
     count = occupied.sum()
     ranks = np.arange(_MEASURED_FRAMES) * -(-count // _MEASURED_FRAMES)
