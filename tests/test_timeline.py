@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from tests.pose_files import walkers
-from thct_jax.data.measures import Typical
+from thct_jax.data.measures import TrainingStatistics
 from thct_jax.skeletons import SBU, Layout
 from thct_jax.timeline.voting import find_segments
 
 CLASSES = ["left", "right"]
 RUN = SimpleNamespace(
-    classes=CLASSES, layout=Layout((SBU, SBU)), typical=Typical(24, 50.0, least_movement=0.2)
+    classes=CLASSES,
+    layout=Layout((SBU, SBU)),
+    typical=TrainingStatistics(24, 50.0, least_movement=0.2),
 )
 
 

@@ -12,7 +12,7 @@ _SAMPLED_PARTS, _PART_FRAMES = 32, 512
 
 
 @dataclasses.dataclass(frozen=True)
-class Typical:
+class TrainingStatistics:
     """Statistics of the training clips, with which new recordings are compared."""
 
     frames: int
@@ -25,7 +25,9 @@ class Typical:
         return max(self.frames // 8, 1)
 
     @classmethod
-    def of(cls, clips: Sequence[np.ndarray], recordings: Sequence[np.ndarray] = ()) -> "Typical":
+    def of(
+        cls, clips: Sequence[np.ndarray], recordings: Sequence[np.ndarray] = ()
+    ) -> "TrainingStatistics":
         """Measures clips of coordinates [any T, M, V, C], which may be cut from `recordings`."""
         spans = [np.ptp(rows) + 1 for clip in clips if len(rows := occupied_frames(clip))]
         frames, clips = int(np.median(spans or [1])), [drop_empty_frames(clip) for clip in clips]

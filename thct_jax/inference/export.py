@@ -14,8 +14,8 @@ import numpy as np
 from thct_jax.clip import unseen_joints
 from thct_jax.errors import UserError
 from thct_jax.files import MARK, atomic_write, check_replaceable, json_keys, write_json
-from thct_jax.inference.input_warnings import may_get_label
 from thct_jax.inference.forward import softmax
+from thct_jax.inference.input_warnings import may_get_label
 from thct_jax.model.backends import ANY_PLATFORM, compile_forward
 from thct_jax.model.network import FUSED
 from thct_jax.model.receptive_field import FUTURE, PAST

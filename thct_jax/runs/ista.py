@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from thct_jax import skeletons
 from thct_jax.config import check_config, config_from_keys
-from thct_jax.data.measures import Typical
+from thct_jax.data.measures import TrainingStatistics
 from thct_jax.errors import UserError
 from thct_jax.formats.text import damage_named, read_bytes
 from thct_jax.formats.torch_weights import read_torch_weights
@@ -56,7 +56,7 @@ def import_ista(weights_path: Path, ista_config: Path, workdir: Path) -> Run:
         config = config_from_keys(keys)
     check_config(config)
     weights = _read_weights(weights_path)
-    typical = Typical(config.data.frames, body_size=0, least_movement=0)
+    typical = TrainingStatistics(config.data.frames, body_size=0, least_movement=0)
     run = Run(workdir, config, classes, layout, typical, fingerprint="")
     variables = convert_weights(weights, run)
 
@@ -64,7 +64,14 @@ def import_ista(weights_path: Path, ista_config: Path, workdir: Path) -> Run:
     first = {name: tree["transformer"]["embedding"] for name, tree in variables.items()}
     gains = np.square(first["params"]["kernel"]).sum(axis=0)
     spread = float(np.sqrt(first["batch_stats"]["variance"].sum() / gains.sum()))
-    run = Run(workdir, config, classes, layout, Typical(typical.frames, spread, 0), fingerprint="")
+    run = Run(
+        workdir,
+        config,
+        classes,
+        layout,
+        TrainingStatistics(typical.frames, spread, 0),
+        fingerprint="",
+    )
     with exclusive(workdir):
         check_holds_no_results(workdir)
         with CheckpointWriter(workdir, step=0) as checkpoints:

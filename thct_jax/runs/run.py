@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ml_collections import ConfigDict
 
 from thct_jax.config import DESCRIPTION, config_from_keys, flatten
-from thct_jax.data.measures import Typical
+from thct_jax.data.measures import TrainingStatistics
 from thct_jax.data.preprocess import Preprocessing
 from thct_jax.data.records import open_dataset
 from thct_jax.errors import UserError
@@ -30,7 +30,7 @@ class Run:
     config: ConfigDict
     classes: list[str]
     layout: Layout
-    typical: Typical
+    typical: TrainingStatistics
     fingerprint: str  # Of the training data; empty for imported weights.
     earlier_epochs: tuple[int, ...] = ()  # What `config.epochs` was before the run went on.
     seen: SeenClips | None = None  # Imported weights and format 1 keep no record.
@@ -108,7 +108,7 @@ class Run:
                     config=config_from_keys(stored["config"]),
                     classes=stored["classes"],
                     layout=Layout.from_json(stored["layout"]),
-                    typical=Typical(**stored["typical"]),
+                    typical=TrainingStatistics(**stored["typical"]),
                     fingerprint=stored["data_fingerprint"],
                     earlier_epochs=tuple(stored.get("earlier_epochs", ())),
                     seen=SeenClips.from_json(seen) if seen else None,

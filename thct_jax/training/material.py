@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 from thct_jax.data.batches import Batches
 from thct_jax.data.dataset import Dataset
-from thct_jax.data.measures import Typical
+from thct_jax.data.measures import TrainingStatistics
 from thct_jax.data.steps import with_gaps_held
 from thct_jax.data.views import Views
 from thct_jax.data.windows import Windows
@@ -46,23 +46,23 @@ def steps_per_epoch(config: ConfigDict, dataset: Dataset) -> int:
     return len(dataset.splits["train"].ids) // config.batch_size
 
 
-def measure(dataset: Dataset) -> Typical:
+def measure(dataset: Dataset) -> TrainingStatistics:
     """A sample of the training clips, or of the annotated parts of the training recordings."""
     split, rng = dataset.splits["train"], np.random.default_rng(0)
     sample = rng.permutation(len(split.ids))[:_MEASURED_CLIPS]
     whole = [poses[..., : dataset.layout.coordinates] for poses in split.poses(sample)]
     if not split.segments:
-        return Typical.of(whole)
+        return TrainingStatistics.of(whole)
     cuts = [
         points[start:end]
         for index, points in zip(sample, whole, strict=True)
         for start, end, _ in split.segments[index]
     ]
     chosen = rng.permutation(len(cuts))[:_MEASURED_CLIPS]
-    return Typical.of([cuts[index] for index in chosen] or whole, whole)
+    return TrainingStatistics.of([cuts[index] for index in chosen] or whole, whole)
 
 
-def choose_stride(typical: Typical, fps: float | None) -> float:
+def choose_stride(typical: TrainingStatistics, fps: float | None) -> float:
     """The frames from one of a per-frame model's steps to the next."""
     by_length = max(typical.frames / _STEPS_A_SEGMENT, 1)
     return round(min(by_length, (fps or _ASSUMED_FPS) / _LEAST_STEPS_A_SECOND), 3)
