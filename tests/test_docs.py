@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from thct_jax.config import default_config, flatten
+from thct_jax.main import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -16,10 +17,30 @@ def test_every_config_key_is_documented():
     assert set(re.findall(r"^\| `([\w.]+)` \|", table, re.M)) == set(flatten(default_config()))
 
 
+def test_every_command_and_flag_is_documented(capsys):
+    def help_of(*command):
+        with pytest.raises(SystemExit):
+            main([*command, "--help"])
+        return capsys.readouterr().out
+
+    page = (ROOT / "docs/commands.md").read_text()
+    commands = re.findall(r"^    (\S+)", help_of(), re.M)
+    assert set(commands) == set(re.findall(r"^\| \[?`thct ([\w-]+)", page, re.M))
+    flags = {flag for command in commands for flag in re.findall(r"--\w+", help_of(command))}
+    assert flags == set(re.findall(r"--\w+", page))
+
+
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {name}#{anchor}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def follow(pages, folder):
