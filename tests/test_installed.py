@@ -56,7 +56,8 @@ def _away_from_the_checkout(tmp_path, monkeypatch):
 
 def call(*command, status=0):
     """Returns stdout, or stderr if the command is to fail."""
-    variables = os.environ | {"XLA_FLAGS": "", "PYTHONPATH": "", "TFDS_DATA_DIR": "data"}
+    cleared = dict.fromkeys(["XLA_FLAGS", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"], "")
+    variables = os.environ | cleared | {"TFDS_DATA_DIR": "data"}
     result = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert result.returncode == status, result.stderr
     return result.stderr if status else result.stdout
