@@ -7,16 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from thct_jax.classifier import THCTClassifier
     from thct_jax.errors import UserError
     from thct_jax.formats.reading import read_clip
     from thct_jax.inference.predictor import load
     from thct_jax.model.network import THCTNet
     from thct_jax.video.estimator import PoseEstimator
 
-__all__ = ["PoseEstimator", "THCTNet", "UserError", "load", "read_clip"]
+__all__ = ["PoseEstimator", "THCTClassifier", "THCTNet", "UserError", "load", "read_clip"]
 
 _HOMES = {
     "PoseEstimator": "video.estimator",
+    "THCTClassifier": "classifier",
     "THCTNet": "model.network",
     "UserError": "errors",
     "load": "inference.predictor",

@@ -24,7 +24,6 @@ from thct_jax.formats.labels.spelling import some_of
 from thct_jax.formats.labels.times import parse_rate
 from thct_jax.progress import say
 from thct_jax.skeletons import Layout
-from thct_jax.skeletons.vocabulary import is_numbering
 from thct_jax.tfds_builders.base import PoseBuilder
 from thct_jax.tfds_builders.poses.splitting import make_protocols
 from thct_jax.video.estimator import PoseEstimator
@@ -136,8 +135,6 @@ def _describe(layout: Layout, clips: list[Clip]) -> str:
     if trimmed := [clip.source for clip in clips if clip.poses.shape[2] > joints]:
         lines.append(f"  Other joints are dropped from {some_of(trimmed)}.")
     lines.append(f"Entities: {', '.join(layout.entity_names or [str(entities)])}")
-    if entities > 1 and layout.entity_names and not is_numbering(layout.entity_names):
-        lines.append("  If their roles matter, train with --config.augment.shuffle_entities=False.")
     if layout.fps:
         lines.append(f"Frames a second: {layout.fps:g}")
     elif rates := [clip.fps for clip in clips if clip.fps]:

@@ -63,10 +63,10 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
 
 
-def check_holds_no_results(folder: Path) -> None:
+def check_holds_no_results(folder: Path, remedy: str = "Give another --workdir") -> None:
     for name in (DESCRIPTION, "checkpoints", "metrics.json", "report.html", "scores.npz"):
         if os.path.lexists(folder / name):
-            raise UserError(f"{folder} already holds {name}. Give another --workdir.")
+            raise UserError(f"{folder} already holds {name}. {remedy}.")
 
 
 def check_same_run(stored: Run, asked: Run) -> None:
