@@ -88,7 +88,7 @@ def test_it_learns_and_its_outputs_agree(fitted, test):
     clips, labels = test
     probabilities = fitted.predict_proba(clips)
     assert is_classifier(fitted) and fitted.classes_.tolist() == TINY_CLASSES
-    np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
     assert (fitted.classes_[probabilities.argmax(axis=1)] == fitted.predict(clips)).all()
     assert fitted.score(clips, labels) > 0.9
     assert fitted.predict([]).shape == (0,)
@@ -104,7 +104,7 @@ def test_a_saved_or_pickled_classifier_is_the_same_model(fitted, test, tiny_raw,
     fitted.save(tmp_path / "new/run")
     model, expected = thct_jax.load(tmp_path / "new/run"), fitted.predict_proba(clips)
     loaded = [list(prediction.scores.values()) for prediction in model.predict(clips)]
-    np.testing.assert_array_equal(loaded, expected)
+    np.testing.assert_allclose(loaded, expected, atol=1e-6)
     np.testing.assert_array_equal(model.embed(clips), fitted.transform(clips))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(clips), expected)
 

@@ -104,7 +104,9 @@ class THCTClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """[N, classes]. A clip that the model cannot judge gets a warning and equal shares."""
         predictions = self.predictor().predict(_as_clips(X, self._stated))
         rows = [list(prediction.scores.values()) for prediction in predictions]
-        return np.reshape(rows, (-1, len(self.classes_)))
+        probabilities = np.reshape(rows, (-1, len(self.classes_)))
+        # The model computes in float32, and scikit-learn checks the sums in float64.
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def transform(self, X: Clips) -> np.ndarray:
         """The embeddings [N, D], from which the model's last layers classify."""
