@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thct_jax.data.synthetic import CLASSES, generate_clip
 from thct_jax.formats.benchmarks.sbu import read_sbu
 from thct_jax.tfds_builders.sbu.sbu_dataset_builder import FOLD_PAIRS
 
@@ -73,6 +74,12 @@ def nw_ucla_without_copies(data: Path) -> Iterator[Take]:
     return (take for take in takes if take.part == "test" or take.poses.tobytes() not in tested)
 
 
+def nw_ucla_tuning(data: Path) -> Iterator[Take]:
+    """Without the test view and its copies. Each of the other two views is a fold."""
+    takes = (take for take in nw_ucla_without_copies(data) if take.part == "train")
+    return (take._replace(part=take.name[-1]) for take in takes)
+
+
 def ymja(data: Path) -> Iterator[Take]:
     """Five folds by game."""
     with zipfile.ZipFile(data / "ymja.zip") as files:
@@ -95,10 +102,19 @@ def sbu(data: Path) -> Iterator[Take]:
         yield Take(f"{pair}-{label}-{take}", read_sbu(path).poses, label, pair, str(fold))
 
 
+def synthetic_20000(_: Path) -> Iterator[Take]:
+    """Made-up clips of two people, for timing. A further 2,000 are for testing."""
+    rng, labels = np.random.default_rng(0), list(CLASSES)
+    for index in range(22_000):
+        label, split = labels[index % len(labels)], "train" if index < 20_000 else "test"
+        yield Take(str(index), generate_clip(label, rng), label, str(index // 200), split)
+
+
 class ClipSet(NamedTuple):
     read: Callable[[Path], Iterator[Take]]
     channels: str
     skeleton: str = ""  # Where it is one that `prepare` knows.
+    has_folds: bool = False
 
     @property
     def prepare_flags(self) -> list[str]:
@@ -109,9 +125,13 @@ class ClipSet(NamedTuple):
 
 
 SETS = {
-    "sbu": ClipSet(sbu, "xyz", "sbu"),
+    "sbu": ClipSet(sbu, "xyz", "sbu", has_folds=True),
     "nw_ucla": ClipSet(nw_ucla, "xyz", "kinect_v1"),
     "nw_ucla_without_copies": ClipSet(nw_ucla_without_copies, "xyz", "kinect_v1"),
     "shrec17": ClipSet(shrec17, "xyz"),
-    "ymja": ClipSet(ymja, "xys", "body25"),
+    "ymja": ClipSet(ymja, "xys", "body25", has_folds=True),
+    # Settings are compared on these, which hold no test clip.
+    "nw_ucla_tuning": ClipSet(nw_ucla_tuning, "xyz", "kinect_v1", has_folds=True),
+    "shrec17_tuning": ClipSet(shrec17_tuning, "xyz"),
+    "synthetic_20000": ClipSet(synthetic_20000, "xyz", "sbu"),
 }

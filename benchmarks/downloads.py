@@ -1,4 +1,4 @@
-"""Public data sets, rewritten as the files and manifest that a user would have."""
+"""Public sets of long recordings, rewritten as the files and manifest that a user would have."""
 
 import collections
 import csv
@@ -13,32 +13,12 @@ import numpy as np
 from thct_jax.data.constructed import join_smoothly
 from thct_jax.data.dataset import Dataset
 
-_SHREC_JOINTS = 22
-
 
 class Recording(NamedTuple):
     name: str
     poses: np.ndarray
     events: list[tuple[str, int, int]]  # Label, start and end.
     split: str
-
-
-def write_shrec17_tuning(archive: Path, folder: Path) -> Path:
-    """SHREC'17's 28 classes without its test split. Every fourth subject is for validation."""
-    folder.mkdir(parents=True, exist_ok=True)
-    manifest = folder / "manifest.csv"
-    with zipfile.ZipFile(archive) as files, manifest.open("w", newline="") as out:
-        rows = np.loadtxt(files.open("train_gestures.txt"), int)
-        held_out = np.unique(rows[:, 2])[::4]
-        table = csv.writer(out)
-        table.writerow(["path", "label", "subject", "split"])
-        for gesture, finger, subject, trial, _, label, _ in rows:
-            take = f"gesture_{gesture}/finger_{finger}/subject_{subject}/essai_{trial}"
-            poses = np.loadtxt(files.open(f"{take}/skeletons_world.txt"), np.float32)
-            name = f"{take.replace('/', '-')}.npy"
-            np.save(folder / name, poses.reshape(-1, 1, _SHREC_JOINTS, 3))
-            table.writerow([name, label, subject, "val" if subject in held_out else "train"])
-    return manifest
 
 
 def write_recordings(folder: Path, recordings: Iterable[Recording], fps: float) -> Path:

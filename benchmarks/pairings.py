@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from benchmarks.downloads import write_shrec17_tuning
+from benchmarks.clip_sets import shrec17_tuning, write_takes
 from thct_jax import runtime
 from thct_jax.config import config_from_keys
 from thct_jax.runs.workdir import default_workdir
@@ -58,7 +58,7 @@ def main() -> None:
     flags = parser.parse_args()
     runtime.start()
     data_dir = str(flags.workdir / "data")
-    manifest = write_shrec17_tuning(flags.data / "shrec17.zip", flags.workdir / "shrec17")
+    manifest = write_takes(flags.workdir / "shrec17", shrec17_tuning(flags.data))
     prepare("poses", [manifest], "shrec17_tuning", data_dir, channels="xyz")
     prepare("sbu", [flags.data / "sbu"], None, data_dir)
 
