@@ -20,7 +20,7 @@ from typing import Any
 from benchmarks import gpu_stages
 from tests.sizes import SIZES
 
-# The smallest first, each with its seconds out of 480.
+# The stages, smallest first, and each one's share of 480 seconds.
 DEADLINES = {
     "agreement": 70,
     "demo": 60,

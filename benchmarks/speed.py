@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.contenders import compare, peak_gflops
-from benchmarks.timing import TIMINGS, Job, Results, alone, measure
+from benchmarks.timing import TIMINGS, Job, Results, in_new_process, measure
 from tests.sizes import SIZES
 
 TUNINGS = ("", "+channels_last", "+compile", "+channels_last+compile")
@@ -80,7 +80,7 @@ def main() -> None:
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
-    facts = {size: alone(compare, size) for size in sizes}
+    facts = {size: in_new_process(compare, size) for size in sizes}
     for size, fact in facts.items():
         print(
             f"{size}: {fact['gflop']:.1f} GFLOP a clip; logits differ by {fact['logit_error']:.0e}"
@@ -89,7 +89,7 @@ def main() -> None:
             sys.exit("The two models disagree, so timing them would mean nothing.")
     # Without instructions for bfloat16, PyTorch would take many minutes for one step in it.
     device, precision = (facts[sizes[0]][key] for key in ("device", "precision"))
-    peak, gpu = alone(peak_gflops, precision), device != "cpu"
+    peak, gpu = in_new_process(peak_gflops, precision), device != "cpu"
     batch = 32 if gpu else 4
 
     def run(groups: list[list[Job]]) -> None:

@@ -48,11 +48,11 @@ def process(huge_pages: bool = True) -> ProcessPoolExecutor:
     """A new process, by default with the memory setting that `thct` gives itself."""
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
     with mock.patch.dict(os.environ, HUGE_PAGES if huge_pages else {}):
-        pool.submit(int)  # Starts it.
+        pool.submit(int)  # Starts the process while the variables are set.
     return pool
 
 
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with process() as pool:
         return pool.submit(function, *arguments).result()
 
@@ -62,19 +62,19 @@ def measure(jobs: Sequence[Job], batch: int, rounds: int) -> Results:
     pools, results = {}, {}
     for job in jobs:
         pools[job] = process(huge_pages=job.form != "plain")
-        results[job] = {"compile": pools[job].submit(_Entry.enter, job, batch).result()}
+        results[job] = {"compile": pools[job].submit(_Worker.start, job, batch).result()}
     for turns_left, job in itertools.product(reversed(range(rounds)), jobs):
-        results[job] |= pools[job].submit(_Entry.take_turn, TIMINGS // rounds).result()
+        results[job] |= pools[job].submit(_Worker.take_turn, TIMINGS // rounds).result()
         if not turns_left:
             pools[job].shutdown()
             print(*job, {key: round(value, 5) for key, value in results[job].items()}, flush=True)
     return results
 
 
-class _Entry:
-    """The one job of a process."""
+class _Worker:
+    """The compiled job that a worker process holds between its turns."""
 
-    current: "_Entry"
+    current: "_Worker"
 
     def __init__(self, job: Job, batch: int):
         kind = Ours if job.library == "jax" else Torch
@@ -87,14 +87,14 @@ class _Entry:
         self.times: list[float] = []
 
     @classmethod
-    def enter(cls, job: Job, batch: int) -> float:
+    def start(cls, job: Job, batch: int) -> float:
         cls.current = cls(job, batch)
         return cls.current.compile_seconds
 
     @classmethod
     def take_turn(cls, count: int) -> dict[str, float]:
-        entry = cls.current
+        worker = cls.current
         for _ in range(count):
-            seconds = time_call(entry.call, entry.contender, 0.2, entry.each_waits)
-            entry.times.append(seconds / entry.steps)
-        return {"seconds": min(entry.times), "gigabytes": entry.contender.peak_bytes() / 1e9}
+            seconds = time_call(worker.call, worker.contender, 0.2, worker.each_waits)
+            worker.times.append(seconds / worker.steps)
+        return {"seconds": min(worker.times), "gigabytes": worker.contender.peak_bytes() / 1e9}
