@@ -1,7 +1,9 @@
 import dataclasses
+import json
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import jax
 import numpy as np
@@ -13,12 +15,13 @@ from tests.exported import assert_exports_match, exported
 from tests.pose_files import walkers
 from tests.test_golden import import_golden
 from thct_jax.data.joints import body_sizes
+from thct_jax.data.measures import TrainingStatistics
 from thct_jax.data.preprocess import Preprocessing
 from thct_jax.errors import UserError
 from thct_jax.inference.export import export
 from thct_jax.runs.checkpoints import Checkpoint, CheckpointWriter
 from thct_jax.runs.run import Run
-from thct_jax.skeletons import SBU, EstimatorFile, Layout
+from thct_jax.skeletons import BODY_25, SBU, EstimatorFile, Layout
 
 _WITHOUT_THIS_PACKAGE = """
 import pathlib, jax, numpy as np, onnxruntime
@@ -43,21 +46,31 @@ def test_imported_weights_with_padded_strided_windows(tmp_path):
     assert_exports_match(run.folder, tmp_path)
 
 
+def save_with_random_weights(run):
+    run.save()
+    rng, example = np.random.default_rng(0), np.ones((1, *run.input_shape))
+    shapes = jax.eval_shape(run.model("float32").init, jax.random.key(0), example)
+
+    def draw(like):
+        if like.dtype.kind == "i":  # The joints that bones lead to.
+            return rng.integers(run.layout.shape[1], size=like.shape, dtype=like.dtype)
+        return rng.normal(0, 0.2, like.shape).astype(np.float32)
+
+    variables = jax.tree.map(draw, shapes)
+    variables["batch_stats"] = jax.tree.map(
+        lambda a: a if a.dtype.kind == "i" else abs(a) + 0.5, variables["batch_stats"]
+    )
+    with CheckpointWriter(run.folder, 0) as checkpoints:
+        checkpoints.save(Checkpoint(0, variables, {}, {}))
+
+
 @pytest.fixture(scope="module")
 def scored(tiny_run, tmp_path_factory):
     """A run of 2D joints with a confidence, and random weights."""
     folder = tmp_path_factory.mktemp("scored")
     run = dataclasses.replace(Run.open(tiny_run), folder=folder, layout=Layout((SBU, SBU), 2, True))
     run.config.model.streams, run.config.data.average_frames = ("cnn",), False
-    run.save()
-    rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(
-        run.model("float32").init, jax.random.key(0), np.ones((1, *run.input_shape))
-    )
-    variables = jax.tree.map(lambda a: rng.normal(0, 0.2, a.shape).astype(np.float32), shapes)
-    variables["batch_stats"] = jax.tree.map(lambda a: abs(a) + 0.5, variables["batch_stats"])
-    with CheckpointWriter(folder, 0) as checkpoints:
-        checkpoints.save(Checkpoint(0, variables, {}, {}))
+    save_with_random_weights(run)
     return folder
 
 
@@ -100,8 +113,8 @@ def tracked_badly(seed, channels):
     rng = np.random.default_rng(seed)
     length = (1, 2, 16, 17, 40, 80, 1000)[seed] if seed < 7 else rng.integers(3, 200)
     clip = walkers(length, channels=channels, seed=seed).astype(np.float32)
-    clip[rng.random(clip.shape[:3]) < 0.1] = np.nan
     clip[rng.random(clip.shape[:3]) < 0.1, :2] = np.nan if channels == "xyz" else 0
+    clip[rng.random(clip.shape[:3]) < 0.1] = np.nan
     if channels == "xys":
         clip[rng.random(clip.shape[:3]) < 0.1, 2] = 0
     if seed % 2:
@@ -151,6 +164,27 @@ def test_raw_keypoints_get_the_probabilities_of_predict(
         probabilities, _ = exported(folder, "stablehlo", tmp_path, "keypoints")
         np.testing.assert_allclose(probabilities(clips[9]), expected[9], atol=1e-5)
         export(folder, "onnx", tmp_path / "model.stablehlo")  # It knows that file as its own.
+
+
+def read_ymja(path):
+    """Real OpenPose clips of two ice-hockey players, whose unseen joints may have coordinates."""
+    with zipfile.ZipFile(path) as archive:
+        clips = [json.loads(archive.read(n)) for n in archive.namelist() if n.endswith(".json")]
+    rows = [[[frame["perp"], frame["victim"]] for frame in clip] for clip in clips]
+    return [np.float32(clip).reshape(-1, 2, 25, 3) for clip in rows]
+
+
+@pytest.mark.filterwarnings("ignore::thct_jax.inference.prediction.InputWarning")
+def test_real_keypoints_get_the_probabilities_of_predict(real_data, tiny_run, tmp_path):
+    clips = read_ymja(real_data / "ymja.zip")
+    layout = Layout((BODY_25, BODY_25), 2, True)
+    typical = TrainingStatistics.of([clip[..., :2] for clip in clips[::20]])
+    run = dataclasses.replace(Run.open(tiny_run), folder=tmp_path, layout=layout, typical=typical)
+    save_with_random_weights(run)
+    expected = [list(p.scores.values()) for p in thct_jax.load(tmp_path).predict(clips)]
+    assert len(clips) == 503 and np.ptp(expected, axis=0).max() > 0.01
+    probabilities, _ = exported(tmp_path, "onnx", tmp_path, "keypoints")
+    np.testing.assert_allclose([probabilities(clip) for clip in clips], expected, atol=1e-5)
 
 
 def test_an_export_does_not_show_the_trainers_folders(run, tmp_path):
