@@ -7,15 +7,28 @@ from pathlib import Path
 import jax
 import pytest
 
-# Subprocesses inherit the first two, and choose their own number of devices.
-os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"  # Compiles a quarter sooner.
-jax.config.update("jax_platforms", "cpu")
-jax.config.update("jax_num_cpu_devices", 4)
+# Compiling takes most of the tests' time, and these flags cut it to a third. JAX 0.12 refuses the
+# second. The tests of the installed wheel run without them.
+_XLA_FLAGS = ["--xla_backend_optimization_level=0"]
+if jax.__version_info__ < (0, 11):
+    _XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join(_XLA_FLAGS)
+
+# All workers and subprocesses share one compilation cache. THCT_TEST_CACHE keeps it between runs.
+_CACHE = tempfile.TemporaryDirectory()
+_JAX_SETTINGS = {
+    "jax_platforms": "cpu",
+    "jax_compilation_cache_dir": os.environ.setdefault("THCT_TEST_CACHE", f"{_CACHE.name}/jax"),
+    "jax_compilation_cache_max_size": 2**31,  # With a limit, JAX locks the cache while it writes.
+    "jax_persistent_cache_min_compile_time_secs": 0.2,
+}
+for _name, _value in _JAX_SETTINGS.items():
+    os.environ[_name.upper()] = str(_value)
+    jax.config.update(_name, _value)
+jax.config.update("jax_num_cpu_devices", 4)  # A subprocess chooses its own number.
 gc.set_threshold(50_000)  # As the commands do, since it makes tracing much quicker.
 
 # These keep every test, and every process that one starts, off the network and the user's cache.
-_CACHE = tempfile.TemporaryDirectory()
 os.environ["XDG_CACHE_HOME"] = _CACHE.name
 os.environ["THCT_RTMO_URL"] = "file:///nowhere/rtmo.zip"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -29,12 +42,9 @@ def real_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_folders(tmp_path_factory):
-    """Keeps the tests out of the user's prepared data and compilation cache."""
-    cache = tmp_path_factory.mktemp("cache")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+def _private_data(tmp_path_factory):
+    """Keeps the tests out of the user's prepared data."""
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("prepared"))
-    jax.config.update("jax_compilation_cache_dir", str(cache))
 
 
 @pytest.fixture(scope="session")
