@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 import tracemalloc
+import weakref
 import zipfile
 from fractions import Fraction
 
@@ -248,6 +249,20 @@ def test_images_are_not_kept(read, tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < frames * draw(POSES[0]).nbytes / 10
+
+
+def test_no_array_is_kept_for_each_frame(read, video, monkeypatch):
+    """They would fragment the heap, which tracemalloc does not see."""
+    results, alive, estimate = [], [], PoseEstimator.__call__
+
+    def watched(*arguments):
+        alive.append(sum(result() is not None for result in results))
+        results.append(weakref.ref(bodies := estimate(*arguments)))
+        return bodies
+
+    monkeypatch.setattr(PoseEstimator, "__call__", watched)
+    read(video)
+    assert len(alive) == len(POSES) and max(alive) <= 1
 
 
 def test_a_folders_videos_give_way_to_poses(model, video, tmp_path):

@@ -91,9 +91,9 @@ def _draw_on_video(file: str, predictor: "Predictor | None", out: Path, model: P
 def _load(run: Path | None) -> "Predictor | None":
     if run is None:
         return None
-    from thct_jax.inference.predictor import load  # Only a run needs JAX, which is slow to load.
+    from thct_jax.inference.quick_start import load_for_command  # Only a run needs its imports.
 
-    return load(run)
+    return load_for_command(run)
 
 
 def _label_clip(predictor: "Predictor", clip: Clip) -> _Labels:

@@ -84,16 +84,21 @@ def _load(path: Path, estimator: EstimatorFile, digest: str) -> VideoPoses | Non
 
 
 def _estimate(video: Video, estimator: PoseEstimator, digest: str) -> VideoPoses:
-    source, times, found = str(video.path), [], []
+    source, times, counts = str(video.path), [], []
+    # One buffer takes all bodies. Small arrays that stay between freed images fragment the heap,
+    # which then grows by a part of an image for every frame.
+    buffer = bytearray()
     for time, image in video.frames(video.path.name):
+        found = estimator(image)
+        buffer += found.tobytes()
         times.append(time)
-        found.append(estimator(image))
+        counts.append(len(found))
+    bodies = np.frombuffer(buffer, np.float32).reshape(-1, *BODY_SHAPE)
     fps, shown = at_constant_rate(np.array(times), video.stated_fps, source)
-    counts = [len(bodies) for bodies in found]
     slots = min(max(*counts, 1), MAX_CROWD)
-    check_limits((max(len(shown), len(found)), slots, *BODY_SHAPE), source)
-    frames = np.repeat(np.arange(len(found)), counts)
-    poses = follow_people(frames, np.concatenate(found), len(found), slots).poses[shown]
+    check_limits((max(len(shown), len(times)), slots, *BODY_SHAPE), source)
+    frames = np.repeat(np.arange(len(times)), counts)
+    poses = follow_people(frames, bodies, len(times), slots).poses[shown]
     poses[shown < 0] = 0
     if (used := poses.any(axis=(0, 2, 3))).any():
         poses = poses[:, used]
