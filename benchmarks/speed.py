@@ -71,12 +71,13 @@ def parse_flags() -> argparse.Namespace:
     }.items():
         parser.add_argument(flag, action="store_true", help=meaning)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     return parser.parse_args()
 
 
 def main() -> None:
     flags = parse_flags()
-    sizes, tasks = (["ntu"], TASKS[:1]) if flags.quick else (flags.sizes, TASKS)
+    sizes, tasks = (["ntu"], TASKS[:1]) if flags.quick else (flags.sizes, flags.tasks)
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -113,8 +114,9 @@ def main() -> None:
     print(f"\n{device}, batch {batch}; matrix products reach {peak:.0f} GFLOP/s")
     times = ["ours_ms", "float32_ms", "plain_ms", "tuned_ms", "vs_plain", "vs_tuned"]
     print_table(rows, ["task", "size", *times, "float32_vs_plain", "share_of_peak", "tuned_form"])
-    costs = [key for key in rows[0] if key.endswith(("gigabytes", "compile_s"))]
-    print_table(rows[: len(sizes)], ["size", *costs])
+    if training := [row for row in rows if row["task"] == "train"]:
+        costs = [key for key in training[0] if key.endswith(("gigabytes", "compile_s"))]
+        print_table(training, ["size", *costs])
     if flags.json:
         print(json.dumps({"device": device, "batch": batch, **rows[0], "others": rows[1:]}))
 
