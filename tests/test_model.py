@@ -79,7 +79,7 @@ def logits_and_gradient(model, variables, x):
 def test_both_streams_and_their_gradients_follow_the_equations(example, form, monkeypatch):
     (x, variables), text = example, FORMS[form].transformer.sqrt_scale
     if form == "rematerialised":
-        monkeypatch.setattr("thct_jax.model.cpu.convolutions._BULKY_VALUES", 0)
+        monkeypatch.setattr("thct_jax.model.cpu.convolutions._MOST_KEPT_VALUES", 0)
     logits, gradient = logits_and_gradient(FORMS[form], variables, x)
     for name, expected in by_equations(variables["params"], x, text).items():
         np.testing.assert_allclose(logits[name], expected, atol=2e-4)
