@@ -27,12 +27,15 @@ def test_text_is_read_as_the_type_of_its_key():
             "model.inputs": "bone",
             "model.streams": "('cnn',)",
             "model.transformer.window": "[8, 1,2]",
+            "augment.turn_axis": "0,-0.5,1",
+            "epochs": "auto",
         }
     )
     assert (config.schedule.learning_rate, config.data.name) == (1.0, "2024")
     assert config.data.normalise is True
     assert (config.model.inputs, config.model.streams) == (("bone",), ("cnn",))
     assert config.model.transformer.window == (8, 1, 2)
+    assert (config.augment.turn_axis, config.epochs) == ((0, -0.5, 1), None)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,10 @@ def test_text_is_read_as_the_type_of_its_key():
         ("epoch", "3", "no key 'epoch'. Did you mean 'epochs'"),
         ("epochs", "many", "config.epochs cannot be 'many'"),
         ("epochs", "2.5", "config.epochs cannot be"),
-        ("epochs", "None", "config.epochs cannot be"),
+        ("seed", "None", "config.seed cannot be"),
+        ("seed", "auto", "config.seed cannot be"),
+        ("augment.turn_axis", "0,0,0", "a direction"),
+        ("model.inputs", "distance", "Only model.compact"),
         ("epochs", "0", "above 0"),
         ("precision", "float16", "one of auto, float32, bfloat16"),
         ("model.transformer.window", "4,2", "three counts"),

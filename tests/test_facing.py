@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import special_ortho_group
 
-from tests.tiny import tiny_config
+from thct_jax.config import config_from_keys
 from thct_jax.model.building import build_model
 from thct_jax.model.facing import Facing
 from thct_jax.skeletons import SBU, Layout
@@ -67,7 +67,9 @@ def test_training_finds_the_heights_of_joints_in_any_order():
 
 
 def test_the_transformer_stream_can_still_tell_left_from_right():
-    model = build_model(tiny_config().model, 3, Layout((SBU, SBU)), "float32")
+    keys = {"model.facing": True, "model.transformer.window": (5, 1, 1), "model.cnn.width": 8}
+    config = config_from_keys(keys | {"model.transformer.widths": (8,)})
+    model = build_model(config, 3, Layout((SBU, SBU)), "float32")
     points = np.float32(people(np.random.default_rng(0))[:1])
     both = np.concatenate([points, points * np.float32([-1, 1, -1])])
     logits, _ = jax.jit(model.init_with_output)(jax.random.key(0), both)

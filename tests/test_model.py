@@ -8,6 +8,7 @@ import pytest
 
 from tests import equations
 from tests.sizes import SIZES
+from tests.tiny import still_clips
 from thct_jax import THCTNet
 from thct_jax.config import load_config
 from thct_jax.model.backends import compile_forward, fastest_form
@@ -17,6 +18,7 @@ from thct_jax.model.cpu.fourier import factorise
 from thct_jax.model.flops import forward_flops
 from thct_jax.model.inputs import derive_inputs
 from thct_jax.model.transformer import TransformerStream
+from thct_jax.training.choices import choose
 
 WINDOW = (4, 2, 2)
 SHAPE = (8, 14, 3, 9, 2)  # No axis is a multiple of the window, and the 40 tokens take two tiles.
@@ -199,7 +201,7 @@ def test_a_confidence_is_passed_on_as_it_is():
 @pytest.mark.parametrize("size", SIZES)
 def test_the_fast_configs_keep_to_their_arithmetic(size):
     name, classes, layout = SIZES[size]
-    config = load_config(f"{name}_fast")
+    config = choose(load_config(f"{name}_fast"), still_clips(layout, frames=600, count=4))
     model = build_model(config, classes, layout, "float32")
     limit = 0.4e9 if size == "sbu" else 3.6e9
     assert forward_flops(model, (config.data.frames, *layout.shape)) <= limit

@@ -13,7 +13,7 @@ from thct_jax.tfds_builders.prepare import prepare
 from thct_jax.training.loop import train
 
 pytestmark = pytest.mark.slow
-SHORT = "--config.epochs=120"  # A fifth of the recipe's, for time.
+SHORT = "--config.epochs=40"  # Fewer than the recipe's, for time.
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def test_one_fold_and_its_timeline(sbu, tmp_path):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_the_accelerators_form_learns(sbu, tmp_path, monkeypatch, precision):
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
-    monkeypatch.setattr("thct_jax.training.loop.steps_per_call", lambda *_: 1)
+    monkeypatch.setattr("thct_jax.training.fitting.steps_per_call", lambda *_: 1)
     config = load_config("sbu")
     narrow = {"window": (4, 5, 2), "embedding_width": 16, "widths": (16,)}
     override(config, {f"model.transformer.{key}": value for key, value in narrow.items()})

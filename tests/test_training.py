@@ -16,6 +16,7 @@ from tests.test_golden import import_golden
 from tests.tiny import (
     TINY_CLASSES,
     metrics_of,
+    still_clips,
     thct,
     tiny_config,
     tiny_flags,
@@ -32,7 +33,8 @@ from thct_jax.runs.transfer import inherit, inherited_keys, transfer
 from thct_jax.runs.workdir import exclusive
 from thct_jax.skeletons import SBU, Layout
 from thct_jax.tfds_builders.prepare import prepare
-from thct_jax.training import crossval, loop
+from thct_jax.training import crossval, fitting, loop
+from thct_jax.training.choices import choose
 from thct_jax.training.loop import train
 from thct_jax.training.step import Recipe, steps_per_call
 
@@ -55,6 +57,8 @@ def test_a_run_describes_itself(tiny_run):
     values = [value for event in read_events(tiny_run) for value in event.summary.value]
     losses = [value.simple_value for value in values if value.tag == "train/loss"]
     assert losses == pytest.approx([row["train/loss"] for row in history])
+    (config,) = [value.tensor.string_val[0] for value in values if "config" in value.tag]
+    assert b"    data.name = 'tiny'\n" in config
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,7 @@ def test_steps_that_share_a_call_equal_single_ones_and_resume_within_an_epoch(
     # SGD, because Adam magnifies rounding in gradients that are nearly zero.
     config = tiny_config(epochs=3, **{"optimizer.name": "sgd"})
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "steps_per_call", lambda *_: 1)
+        patch.setattr(fitting, "steps_per_call", lambda *_: 1)
         train(config, tmp_path / "single")
         patch.setattr(loop.Interrupts, "poll", lambda _: (True, signal.SIGTERM))
         with pytest.raises(Stopped, match="Saved at step 1"):
@@ -108,9 +112,9 @@ def test_steps_that_share_a_call_equal_single_ones_and_resume_within_an_epoch(
     jax.tree.map(close, (shared.variables, shared.history), (single.variables, single.history))
 
 
-@pytest.mark.parametrize(("name", "steps"), [("sbu_fast", 16), ("sbu", 1)])
+@pytest.mark.parametrize(("name", "steps"), [("sbu_fast", 14), ("sbu", 1)])
 def test_only_short_steps_share_a_call(name, steps):
-    config = load_config(name)
+    config = choose(load_config(name), still_clips(Layout((SBU, SBU))))
     config.precision = "float32"
     recipe = Recipe.of(config, 8, Layout((SBU, SBU)))
     assert steps_per_call(recipe, (config.data.frames, 2, 15, 3), config.batch_size) == steps
@@ -201,7 +205,9 @@ def test_fine_tuning_to_other_classes_resets_only_the_classifiers(run, tmp_path,
     before, after = (
         read_checkpoint(f).variables["params"]["cnn"] for f in (run, tmp_path / "tuned")
     )
-    np.testing.assert_allclose(after["hidden"]["kernel"], before["hidden"]["kernel"], atol=1e-6)
+    np.testing.assert_allclose(
+        *(own["temporal_0"]["linear"]["kernel"] for own in (after, before)), atol=1e-6
+    )
     assert not np.allclose(after["classifier"]["kernel"], before["classifier"]["kernel"], atol=0.01)
 
 
@@ -222,7 +228,7 @@ def test_fine_tuning_on_as_many_other_joints_resets_what_is_tied_to_joints(tiny_
     assert transfer(run, variables)[1] == []
     reversed_joints = dataclasses.replace(SBU, joint_names=SBU.joint_names[::-1])
     _, reset = transfer(dataclasses.replace(run, layout=Layout((reversed_joints,) * 2)), variables)
-    assert {"transformer/embedding/kernel", "cnn/positions/joint_0/kernel"} & {*reset}
+    assert {f"{stream}/embedding/linear/kernel" for stream in ("cnn", "transformer")} <= {*reset}
     assert not any("classifier" in name or "temporal" in name for name in reset)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tests.pose_files import write_npy
 from thct_jax.config import load_config, override
+from thct_jax.data.dataset import Dataset, Split
 from thct_jax.data.synthetic import CLASSES, generate_clip
 from thct_jax.runs.checkpoints import read_checkpoint
 
@@ -43,6 +44,12 @@ def write_tiny_clips(folder, seed=0, train=12, test=5, classes=TINY_CLASSES):
             for index in range(count):
                 write_npy(folder / split / name / f"{index}.npy", generate_clip(name, rng))
     return folder
+
+
+def still_clips(layout, frames=40, count=64):
+    """A data set that has only a shape, for configs that choose their sizes from the data."""
+    clips = np.ones((count, frames, *layout.shape), np.float32)
+    return Dataset.from_splits([Split.from_arrays(clips, np.arange(count) % 2)], "ab", layout)
 
 
 def tiny_config(**changes):

@@ -8,7 +8,6 @@ from jax import Array
 
 from thct_jax.model.inputs import present
 
-
 _STRAY_DISTANCE = 0.5  # The deviation along each axis, in body sizes.
 
 

@@ -7,7 +7,7 @@ from thct_jax.data.joints import body_sizes
 from thct_jax.data.matching import entity_order
 from thct_jax.data.measures import pace
 from thct_jax.runs.run import Run
-from thct_jax.timeline.voting import stillness_threshold
+from thct_jax.timeline.voting import is_moving, stillness_threshold
 
 _SIZE_TOLERANCE = 8  # Feet for metres are within this factor, and centimetres are not.
 _MEASURED_FRAMES = 64
@@ -52,6 +52,13 @@ def _is_usual(run: Run, size: np.ndarray) -> np.ndarray:
 
 def _is_rescaled(run: Run, size: np.ndarray) -> np.ndarray:
     return (size > 0) & (size < np.inf) & run.preprocessing.normalise
+
+
+def is_frozen(run: Run, poses: np.ndarray) -> bool:
+    """Is the clip still throughout, although even the calmest training clips move?"""
+    if stillness_threshold(run) >= run.typical.least_movement or len(poses) <= run.typical.lag:
+        return False
+    return not is_moving(poses, run).any()
 
 
 def roles_warning(run: Run, clip: Clip) -> str | None:

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+UNFAMILIAR = "The clip is unlike the training clips, so it may be of none of the model's classes."
+
 
 class InputWarning(UserWarning):
     """The clip differs from the training data in a way that may make its label wrong."""
@@ -25,3 +27,6 @@ class Prediction:
     label: str | None  # None where the model cannot judge the clip; `warning` says why.
     scores: dict[str, float]  # The probability of each class; all equal without a label.
     warning: str | None = None
+    # A calibrated run's distance of the clip from the training clips. Few of those exceed 1.
+    novelty: float | None = None
+    unfamiliar: bool = False  # The novelty is above 1, or nobody moves as they did in training.

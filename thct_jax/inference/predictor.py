@@ -17,8 +17,9 @@ from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.labels.times import parse_rate, seconds_at, with_rate
 from thct_jax.inference import crowds, input_warnings
 from thct_jax.inference.forward import Forward, Outputs, compiled_forward, softmax
-from thct_jax.inference.prediction import InputWarning, Prediction
+from thct_jax.inference.prediction import UNFAMILIAR, InputWarning, Prediction
 from thct_jax.inference.stream import Stream
+from thct_jax.model.novelty import CALIBRATION, novelty
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.runs.run import Run
 from thct_jax.timeline.labellers import FrameLabeller, LiveClipLabeller
@@ -47,6 +48,7 @@ class Predictor:
         variables = variables or read_checkpoint(run.folder).variables
         self.run = run
         self.classes = run.classes
+        self._calibration = variables.get(CALIBRATION)
         self._forward = forward or compiled_forward(run, variables, precision)
 
     def logits(self, batch: np.ndarray) -> np.ndarray:
@@ -74,10 +76,13 @@ class Predictor:
         checked = self._checked(clips)
         batches = self._in_batches([poses for poses, _, usable in checked if usable])
         rows = (Outputs(*row) for outputs in batches for row in zip(*outputs, strict=True))
-        return [
-            self._prediction(next(rows) if usable else None, warning)
-            for _, warning, usable in checked
+        predictions = [
+            self._prediction(poses, next(rows) if usable else None, warning)
+            for poses, warning, usable in checked
         ]
+        if any(prediction.unfamiliar for prediction in predictions):
+            warnings.warn(UNFAMILIAR, InputWarning, stacklevel=2)
+        return predictions
 
     def embed(self, clips: Sequence[Clip | np.ndarray]) -> np.ndarray:
         """The features [N, D] that the model's classifiers see, of the clips that `predict` takes.
@@ -126,13 +131,20 @@ class Predictor:
         one_by_one = functools.partial(self._probabilities, batch=1)
         return Stream(run, LiveClipLabeller(run, one_by_one, min_confidence, ratio), fps)
 
-    def _prediction(self, outputs: Outputs | None, warning: str | None) -> Prediction:
+    def _prediction(
+        self, poses: np.ndarray, outputs: Outputs | None, warning: str | None
+    ) -> Prediction:
         """`outputs` are those of one clip. Without them, all classes are equally likely."""
         logits = outputs.logits if outputs else np.zeros(len(self.classes))
         probabilities = softmax(logits)
         label = self.classes[probabilities.argmax()] if outputs else None
         scores = dict(zip(self.classes, probabilities.tolist(), strict=True))
-        return Prediction(label, scores, warning)
+        if not (outputs and self._calibration):
+            return Prediction(label, scores, warning)
+        ratio = float(novelty(outputs.embeddings, self._calibration) / self._calibration["limit"])
+        unfamiliar = ratio > 1 or input_warnings.is_frozen(self.run, poses)
+        warning = warning or (UNFAMILIAR if unfamiliar else None)
+        return Prediction(label, scores, warning, ratio, unfamiliar)
 
     def _find(self, poses: np.ndarray, clip: Clip, min_confidence: float) -> list[Segment]:
         ratio = stride_between(clip.fps, self.run.layout.fps)

@@ -28,7 +28,9 @@ class LabelPrinter:
     def add(self, file: str, prediction: Prediction) -> None:
         label, scores = prediction.label, prediction.scores
         if self._form == "json":
-            extra = {"warning": prediction.warning} if prediction.warning else {}
+            extra: dict[str, Any] = {"warning": prediction.warning} if prediction.warning else {}
+            if prediction.novelty is not None:
+                extra |= {"novelty": prediction.novelty, "unfamiliar": prediction.unfamiliar}
             print(json.dumps({"file": file, "label": label, "scores": scores, **extra}), flush=True)
         else:
             cells = (file, "", "") if label is None else (file, label, scores[label])

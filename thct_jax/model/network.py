@@ -13,12 +13,12 @@ from jax.typing import DTypeLike
 from thct_jax.model.cnn import CNNStream
 from thct_jax.model.facing import Facing
 from thct_jax.model.inputs import derive_inputs
+from thct_jax.model.novelty import CALIBRATION
 from thct_jax.model.operations import Operations
 from thct_jax.model.transformer import TransformerStream
 
 FUSED = "fused"
 EMBEDDING = "embedding"
-CALIBRATION = "calibration"  # A collection of variables, which only some runs have.
 
 
 def fuse(logits: dict[str, Array], share: float) -> dict[str, Array]:

@@ -15,8 +15,8 @@ from thct_jax.data.folds import divide
 from thct_jax.devices import is_lead_host
 from thct_jax.errors import UserError
 from thct_jax.evaluation.evaluate import forward_split
-from thct_jax.model.familiarity import describe_known, strangeness
-from thct_jax.model.network import CALIBRATION, EMBEDDING, FUSED
+from thct_jax.model.network import EMBEDDING, FUSED
+from thct_jax.model.novelty import CALIBRATION, describe_known, novelty
 from thct_jax.progress import Progress, say
 from thct_jax.runs.checkpoints import Checkpoint
 from thct_jax.runs.run import Run
@@ -47,7 +47,7 @@ def run_trials(run: Run, dataset: Dataset, silent: bool) -> Trial:
             variables = train_unsaved(run, part, {}, progress).variables
             outputs = forward_split(run, variables, train.subset(mask), silent=True)
             known = _known(run, variables, part.splits["train"])
-            distances = strangeness(outputs[EMBEDDING], known)
+            distances = novelty(outputs[EMBEDDING], known)
             results.append((outputs[FUSED], train.labels[mask], distances))
     logits, labels, distances = map(np.concatenate, zip(*results, strict=True))
     return {
