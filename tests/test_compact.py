@@ -11,7 +11,13 @@ from scipy.stats import special_ortho_group
 from tests.test_facing import people
 from tests.tiny import tiny_config
 from thct_jax.model.body_axes import BodyAxes
-from thct_jax.model.body_features import Bodies, parent_matrices, scalar_features, vector_features
+from thct_jax.model.body_features import (
+    Bodies,
+    parent_matrices,
+    path_features,
+    scalar_features,
+    vector_features,
+)
 from thct_jax.model.building import build_model
 from thct_jax.skeletons import SBU, Layout
 
@@ -21,22 +27,27 @@ close = functools.partial(np.testing.assert_allclose, atol=1e-4)
 @functools.partial(jax.jit, static_argnames="inputs")
 def features(poses, parents, inputs):
     bodies = Bodies.of(poses, 2, has_score=False)
-    return vector_features(bodies, inputs, parents), scalar_features(bodies, inputs)
+    vectors = vector_features(bodies, inputs, parents), path_features(bodies, inputs)
+    return *vectors, scalar_features(bodies, inputs)[1:]
 
 
 def test_features_equal_their_definitions():
     poses = np.random.default_rng(0).normal(size=(1, 6, 2, 3, 3)).astype(np.float32)
     parents = (0, 0, 1), (1, 1, 1)
     inputs = "joint", "motion", "bone", "distance"
-    vectors, (speeds, distances) = features(poses, parent_matrices(parents), inputs)
+    vectors, paths, (speeds, distances) = features(poses, parent_matrices(parents), inputs)
     steps = poses[0].reshape(3, 2, 2, 3, 3).mean(axis=1)
     for step, entity in itertools.product(range(2), range(2)):
         body, partner, later = steps[step, entity], steps[step, 1 - entity], steps[step + 1, entity]
-        shapes, centre, *_, bones = (np.asarray(v)[:, 0, entity, step].T for v in vectors)
+        shapes, to_partner, *_, moves, bones, centre, path, _, drift, _ = (
+            np.asarray(vector)[:, 0, entity, step].T for vector in [*vectors, *paths[:5]]
+        )
         close(shapes + centre, body)
         close(shapes.mean(axis=0), 0)
-        close(vectors[5][:, 0, entity, step, 0], (partner - body).mean(axis=0))
-        close(vectors[9][:, 0, entity, step].T + vectors[10][:, 0, entity, step, 0], later - body)
+        close(to_partner[0], (partner - body).mean(axis=0))
+        close(moves + drift, later - body)
+        offsets = steps[:, entity].mean(axis=1) - steps[:, entity].mean(axis=(0, 1))
+        close(path[0], offsets[step] / (np.linalg.norm(offsets) / np.sqrt(3) + 0.1))
         for joint, parent in enumerate(parents[entity]):
             bone = body[joint] - body[parent]
             close(bones[joint], bone / (np.linalg.norm(bone) or 1))

@@ -14,7 +14,8 @@ from jax import Array
 from thct_jax.model.inputs import present
 
 _MOST_DISTANCES = 160
-_PATH_COPIES = 4  # Or dropout would often hide the few numbers that say where a body goes.
+_COPIES = 3  # Of the few numbers that say where a body is, which dropout would often hide.
+_LEAST_PATH = 0.1  # In body sizes. The tremor of a body that stays put is not magnified.
 _TINY = 1e-12
 
 
@@ -65,18 +66,31 @@ def vector_features(bodies: Bodies, inputs: Sequence[str], parents: Array) -> li
     """Vectors [C, N, M, U, any], which depend on the axes that they are measured in."""
     vectors = []
     if "joint" in inputs:
-        vectors += [bodies.shapes, *[bodies.centres] * _PATH_COPIES]
-        vectors += [bodies.to_partner] * _PATH_COPIES * (len(parents) > 1)
+        vectors += [bodies.shapes, *[bodies.to_partner] * _COPIES * (len(parents) > 1)]
     if "motion" in inputs:
-        vectors += [change(bodies.shapes), *[change(bodies.centres)] * _PATH_COPIES]
+        vectors.append(change(bodies.shapes))
     if "bone" in inputs:
         vectors.append(_bone_directions(bodies, parents))
     return vectors
 
 
+def path_features(bodies: Bodies, inputs: Sequence[str]) -> list[Array]:
+    """Vectors of where each body goes: as measured, and scaled so that only the shape is left."""
+    path = bodies.centres - bodies.centres.mean(-2, keepdims=True)
+    path /= jnp.sqrt(dot(path, path).mean(-2, keepdims=True)) + _LEAST_PATH
+    vectors = []
+    if "joint" in inputs:
+        vectors += [bodies.centres, path, path - path[..., :1, :]]
+    if "motion" in inputs:
+        vectors += [change(bodies.centres), change(path)]
+    return vectors * _COPIES
+
+
 def scalar_features(bodies: Bodies, inputs: Sequence[str]) -> list[Array]:
     """Numbers [N, M, U, any], which are the same from every side."""
-    scalars = [] if bodies.scores is None else [bodies.scores]
+    times = np.linspace(-1, 1, bodies.speeds.shape[-2], dtype=np.float32)[:, None]
+    scalars = [jnp.broadcast_to(times, (*bodies.speeds.shape[:-1], _COPIES))]
+    scalars += [] if bodies.scores is None else [bodies.scores]
     if "motion" in inputs:
         scalars.append(jnp.sqrt(bodies.speeds))
     if "distance" in inputs:

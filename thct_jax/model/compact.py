@@ -1,7 +1,7 @@
 """A compact THCT-Net, whose tokens are whole bodies at a few steps of a clip: [N, M, U, C].
 
-The CNN stream sees the bodies as the camera does, and the Transformer stream in their own axes.
-So one knows which way is up, and the other is not misled by a new view.
+The CNN stream sees the bodies as the camera does. The Transformer stream sees them in their own
+axes, so that a new view misleads it less.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,13 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from thct_jax.model.body_axes import BodyAxes
-from thct_jax.model.body_features import Bodies, dot, scalar_features, vector_features
+from thct_jax.model.body_features import (
+    Bodies,
+    dot,
+    path_features,
+    scalar_features,
+    vector_features,
+)
 from thct_jax.model.layers import MOMENTUM, ConvNorm, classify
 from thct_jax.model.network import fuse
 from thct_jax.model.operations import Operations
@@ -192,18 +198,13 @@ class CompactNet(nn.Module):
         inputs = (
             (*self.inputs, *self.transformer_inputs) if stream == "transformer" else self.inputs
         )
-        features = scalar_features(bodies, inputs)
-        if vectors := vector_features(bodies, inputs, parents):
-            joined = jnp.concatenate(vectors, axis=-1)
-            if self.facing and stream == "transformer":
-                axes = BodyAxes(name="axes")(bodies, train=train)
-                features += [dot(joined, axis) for axis in axes]
-                # How the axes lie, for classes that differ only in that.
-                features += [
-                    jnp.broadcast_to(part, bodies.centres.shape[1:])
-                    for axis in axes[:2]
-                    for part in axis
-                ]
-            else:
-                features += list(joined)
-        return jnp.concatenate(features, axis=-1)
+        paths = path_features(bodies, inputs)
+        scalars, vectors = scalar_features(bodies, inputs), vector_features(bodies, inputs, parents)
+        vectors += paths
+        if self.facing and stream == "transformer" and vectors:
+            axes = BodyAxes(name="axes")(bodies, train=train)
+            scalars += [dot(jnp.concatenate(vectors, axis=-1), axis) for axis in axes]
+            # These stay as the camera saw them, for classes that differ only in direction.
+            vectors = [*paths, *(jnp.broadcast_to(axis, bodies.centres.shape) for axis in axes[:2])]
+        channels = list(jnp.concatenate(vectors, axis=-1)) if vectors else []
+        return jnp.concatenate([*scalars, *channels], axis=-1)
