@@ -7,9 +7,11 @@ import logging
 import os
 import pickle
 import random
+import re
 import signal
 import sys
 import warnings
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -22,7 +24,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import thct_jax
-from tests.tiny import TINY, TINY_CLASSES
+from tests.tiny import TINY, TINY_CLASSES, tiny_config, write_tiny_clips
 from thct_jax import THCTClassifier, UserError
 from thct_jax.inference.prediction import InputWarning
 from thct_jax.main import main
@@ -143,6 +145,12 @@ def test_cross_validation_by_group_scores_as_plain_fits_do(train):
     assert sorted(scores) == sorted(by_hand)
 
 
+def test_groups_reach_the_training_split(train, monkeypatch):
+    monkeypatch.setattr("thct_jax.training.in_memory.fit", lambda _, dataset: (dataset, None))
+    dataset = tiny().fit(*train, groups=["ana", "ben", "eve"] * 12).run_
+    assert dataset.splits["train"].groups.tolist() == [0, 1, 2] * 12
+
+
 def test_a_search_finds_the_rate_that_learns(train):
     configs = [CONFIG | {"schedule.learning_rate": rate} for rate in np.array([1e-9, 4e-3])]
     grid = {"config": configs, "epochs": np.array([15])}
@@ -199,6 +207,17 @@ def test_labels_keep_their_type_and_empty_clips_are_left_out(briefly_fitted, tra
     np.testing.assert_array_equal(
         classifier.predict_proba(clips), briefly_fitted.predict_proba(clips)
     )
+
+
+def test_the_manuals_examples_run_on_the_tiny_model(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "docs/python.md").read_text().split("## The Flax")[0]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("thct_jax.classifier.load_config", lambda _: tiny_config())
+    monkeypatch.setattr("thct_jax.data.synthetic.write_demo_clips", write_tiny_clips)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), names := {})
+    score, best, label = capsys.readouterr().out.splitlines()
+    assert float(score) > 0.5 and "learning_rate" in best
+    assert label.startswith(names["classifier"].predict(names["new_clips"][:1])[0])
 
 
 CLIP = np.random.default_rng(0).normal(size=(12, 2, 15, 3))
