@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from thct_jax.config import flatten
-from thct_jax.errors import UserError
 from thct_jax.files import atomic_write
 from thct_jax.inference.forward import Forward, Outputs, select_outputs
 from thct_jax.inference.predictor import Predictor
@@ -33,7 +32,8 @@ def load_for_command(folder: Path) -> Predictor:
     run = Run.open(folder)
     variables = read_checkpoint(folder).variables
     if _suits_onnxruntime(run, variables):
-        with contextlib.suppress(UserError):  # The ONNX writer lacks one of the model's operations.
+        # This only saves time, so an old onnxruntime or an operation without a rule is no error.
+        with contextlib.suppress(Exception):
             return Predictor(run, variables=variables, forward=_onnx_forward(run, variables))
     from thct_jax.runtime import start
 
