@@ -82,7 +82,7 @@ def write_sleap(path):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_every_file_is_installed_and_every_config_loads(source, request):
-    """The other tests train these configs, so they need no training here."""
+    """The files equal the checkout's, so what the other tests show of them holds here too."""
     python = request.getfixturevalue(source).with_name("python")
     names = [path.stem for path in ROOT.glob("configs/[!_]*.py")]
     package = Path(call(python, "-c", LOAD_CONFIGS, *names).strip())

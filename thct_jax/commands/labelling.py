@@ -12,12 +12,12 @@ _SKELETON_HELP = "the skeleton of files that do not say: a name such as body25b,
 def add_commands(subparsers: Subparsers) -> None:
     sub = add_command(subparsers, "predict", predict)
     add, add_form = sub.add_argument, sub.add_mutually_exclusive_group().add_argument
-    add("run", metavar="RUN", type=Path)
+    add("run", metavar="RUN", type=Path, help="the folder that `thct train` wrote")
     add("files", metavar="FILE", nargs="+", help="a pose file or video, or a folder of them")
-    add_form("--json", dest="form", action="store_const", const="json", help="one line a file")
+    add_form("--json", dest="form", action="store_const", const="json", help="a line for each file")
     add_form("--csv", dest="form", action="store_const", const="csv", help="for a spreadsheet")
     add("--timeline", action="store_true", help="labelled segments of a long recording")
-    add("--min_confidence", type=float, help="that a segment needs (default: 0.5)")
+    add("--min_confidence", type=float, help="the least that a segment needs (default: 0.5)")
     add("--fps", type=float, help="the recording's frame rate (default: what the file says)")
     add("--pairs", action="store_true", help="a timeline for every two people who come near")
     add("--elan", type=Path, metavar="DIR", help="also write each timeline as DIR/NAME.eaf")
@@ -27,7 +27,7 @@ def add_commands(subparsers: Subparsers) -> None:
     sub = add_command(subparsers, "view", view)
     add = sub.add_argument
     add("file", metavar="FILE", help="a pose file or a video")
-    add("--run", type=Path, help="show this run's label, and shade what decided it")
+    add("--run", type=Path, metavar="RUN", help="show this run's label, and shade what decided it")
     add("--out", type=Path, help="X.gif (default: the clip's name), or X.mp4 to draw on a video")
     add("--skeleton", help=_SKELETON_HELP)
     add("--channels", help="xy, xyz, xys or xyzs, where s is a confidence")
