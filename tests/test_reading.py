@@ -84,9 +84,16 @@ def test_reading_needs_neither_jax_nor_tfds_nor_scipy(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("a.mp4", "not a known kind"), ("b.npy", "no such"), ("", "a folder")]
+    ("name", "message"),
+    [
+        ("a.pdf", "not a known kind"),
+        ("a.mp4", "as a video"),
+        ("b.npy", "no such"),
+        ("", "a folder"),
+    ],
 )
 def test_what_is_not_a_clip_is_explained(tmp_path, name, message):
+    (tmp_path / "a.pdf").touch()
     (tmp_path / "a.mp4").touch()
     with pytest.raises(UserError, match=message):
         read_clip(tmp_path / name)
