@@ -96,6 +96,14 @@ def test_it_learns_and_its_outputs_agree(fitted, test):
     assert fitted.predict([]).shape == (0,)
 
 
+def test_only_the_predictor_warns_of_unfamiliar_clips(fitted, test):
+    frozen = [test[0][0][:1].repeat(30, axis=0)]
+    with warnings.catch_warnings(action="error"):
+        assert fitted.predict(frozen)[0] in TINY_CLASSES
+    with pytest.warns(InputWarning, match="unlike the training clips"):
+        assert fitted.predictor().predict(frozen)[0].unfamiliar
+
+
 def test_embeddings_feed_another_classifier(fitted, train, test):
     pipeline = make_pipeline(FrozenEstimator(fitted), LogisticRegression())
     assert pipeline.fit(*train).score(*test) > 0.9

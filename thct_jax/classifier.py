@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,7 +24,7 @@ from thct_jax.data.survey import AmbiguousChannelsError, LayoutOptions, Survey
 from thct_jax.errors import UserError
 from thct_jax.formats.arrays import clip_from_array
 from thct_jax.formats.labels.spelling import some_of
-from thct_jax.inference.prediction import InputWarning
+from thct_jax.inference.prediction import UNFAMILIAR, InputWarning
 from thct_jax.inference.predictor import Predictor
 from thct_jax.runs.checkpoints import CheckpointWriter
 from thct_jax.runs.transfer import inherit
@@ -102,7 +103,10 @@ class THCTClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def predict_proba(self, X: Clips) -> np.ndarray:
         """[N, classes]. A clip that the model cannot judge gets a warning and equal shares."""
-        predictions = self.predictor().predict(_as_clips(X, self._stated))
+        with warnings.catch_warnings():
+            # A few clips of any held-out set are flagged, so every score would come with a warning.
+            warnings.filterwarnings("ignore", re.escape(UNFAMILIAR), InputWarning)
+            predictions = self.predictor().predict(_as_clips(X, self._stated))
         rows = [list(prediction.scores.values()) for prediction in predictions]
         probabilities = np.reshape(rows, (-1, len(self.classes_)))
         # The model computes in float32, and scikit-learn checks the sums in float64.
