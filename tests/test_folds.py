@@ -81,9 +81,10 @@ def test_the_fold_column_decides(folds_of):
     with pytest.raises(UserError, match="gives 3 folds, not 5"):
         folds_of(protocol="folds-5")
 
-    folds = folds_of("path,label,fold,split", [*rows, ("24.npy", "a", "", "test")])
-    assert not any("24.npy" in split.ids for fold in folds for split in fold.splits.values())
-    assert folds[0].caveats == ["Clips in no fold, and so not used: 1."]
+    apart = [("24.npy", "a", "", "test"), ("25.npy", "b", "NA", "test")]
+    folds = folds_of("path,label,fold,split", [*rows, *apart])
+    assert max(n for fold in folds for split in fold.splits.values() for n in numbers(split)) == 23
+    assert folds[0].caveats == ["Clips in no fold, and so not used: 2."]
     with pytest.raises(UserError, match="line 26: fold is empty"):
         folds_of("path,label,fold,split", [*rows, ("24.npy", "a", "", "train")])
 

@@ -15,10 +15,11 @@ from thct_jax.formats.labels.spelling import natural_order, some_of
 _TEST_SHARE = 0.2
 _SEED = 0
 _FOLDS = "folds"  # The manifest's own, which say what its author wants kept together.
+_MISSING = ("na", "nan", "n/a", "#n/a", "<na>", "null")  # As R, pandas and Excel write no value.
 _TIES: dict[str, Callable[[Example], str]] = {
     SUBJECTS: lambda example: example.subject,
     RECORDINGS: lambda example: example.recording,
-    _FOLDS: lambda example: example.fold,
+    _FOLDS: lambda example: "" if example.fold in _MISSING else example.fold,
 }
 
 
@@ -53,7 +54,7 @@ def with_origins(protocol: Protocol, examples: Sequence[Example]) -> Protocol:
         for kind, own in links.items()
         if own
     }
-    names = sorted({example.fold for example in examples} - {""}, key=natural_order)
+    names = sorted({*map(_TIES[_FOLDS], examples)} - {""}, key=natural_order)
     numbers = {name: number for number, name in enumerate(names)}
     folds = {e.id: numbers.get(e.fold, NO_FOLD) for e in examples if len(names) > 1}
     return dataclasses.replace(protocol, ties=ties, given_folds=folds)
@@ -83,7 +84,7 @@ def hold_out(
     """The ids of the test clips, or none. A tie is broken only where no split could keep it."""
     examples = sorted(examples, key=lambda example: example.id)
     labels = np.unique([example.label for example in examples], return_inverse=True)[1]
-    by_fold = [[*ties_to_keep[0], _FOLDS]] * any(example.fold for example in examples)
+    by_fold = [[*ties_to_keep[0], _FOLDS]] * any(map(_TIES[_FOLDS], examples))
     for ties in (*by_fold, *ties_to_keep):
         keys = ((index, (tie, _TIES[tie](e))) for index, e in enumerate(examples) for tie in ties)
         groups = connected_groups(len(examples), (link for link in keys if link[1][1]))
