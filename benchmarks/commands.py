@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from tests.joined_clips import join_clips, score_timeline
 from thct_jax.data.records import open_dataset
 from thct_jax.devices import fastest_precision
 from thct_jax.evaluation.results import METRICS
+from thct_jax.inference.prediction import InputWarning
 from thct_jax.runs.run import Run
 from thct_jax.tfds_builders.prepare import prepare
 
@@ -172,6 +174,7 @@ def main() -> None:
     parser.add_argument("sbu", type=Path, nargs="?", help="the raw SBU clips, for the fast model")
     parser.add_argument("--model", choices=("fast", "paper"), default="fast")
     flags = parser.parse_args()
+    warnings.simplefilter("ignore", InputWarning)
     if flags.model == "fast" and not flags.sbu:
         parser.error("give the folder of the raw SBU clips, or --model=paper")
     with tempfile.TemporaryDirectory() as name:
