@@ -71,11 +71,11 @@ def _exported_function(run: Run, inputs: str) -> Callable:
         """The steps of `Predictor.predict`. Where that refuses a clip, this gives NaN."""
         # As in any array, x and y alone show that a joint of three channels was not seen.
         has_score = run.layout.has_score or (None if run.layout.coordinates == 3 else False)
-        unseen = unseen_joints(jnp.moveaxis(keypoints, -1, 0), has_score)
-        poses: Any = jnp.where(unseen[..., None], 0, keypoints)
+        channels: Any = jnp.moveaxis(keypoints, -1, 0)
+        poses: Any = jnp.where(unseen_joints(channels, has_score)[..., None], 0, keypoints)
         (logits,) = thct_jax_logits(run.preprocessing.of_conformed([poses]))
-        probabilities = softmax(jnp.where(may_get_label(run, poses), logits, 0))
-        return jnp.where(jnp.isfinite(poses).all(), probabilities, np.nan)
+        logits = jnp.where(may_get_label(run, poses), logits, 0)
+        return jnp.where(jnp.isfinite(poses).all(), softmax(logits), np.nan)
 
     return thct_jax_probabilities if inputs == "keypoints" else thct_jax_logits
 

@@ -57,6 +57,8 @@ class _Converter(Graph):
             return np.asarray(atom.val, atom.aval.dtype) if literal else values[atom]
 
         for equation in jaxpr.eqns:
+            if not equation.outvars:  # JAX 0.12 records an unstack of an empty axis.
+                continue
             inputs = [read(atom) for atom in equation.invars]
             try:
                 results = self._convert(equation, inputs)
@@ -220,7 +222,8 @@ class _Converter(Graph):
 
     def _scatter(self, inputs: list[Value], types: list, params: dict[str, Any], way: str) -> Value:
         numbers, mode = params["dimension_numbers"], params["mode"]
-        flat = self._apply(lambda *arrays: flat_scatter(*arrays, numbers, mode), inputs, types)
+        flatten = functools.partial(flat_scatter, numbers=numbers, mode=mode)
+        flat = self._apply(flatten, inputs, types)
         y = self.node("ScatterElements", *flat, reduction=way)
         return self.reshape(self.slice(y, [0], [-1], [0]), types[0].shape)
 

@@ -1,7 +1,7 @@
 """An ONNX graph under construction. It knows nothing of JAX."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class Graph:
             return self.node("Reshape", x, self.sizes([s if is_fixed(s) else -1 for s in shape]))
         return self.node("Reshape", x, self.sizes(shape), allowzero=1)
 
-    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+    def transpose(self, x: Value, order: Iterable[int]) -> Value:
         order = [int(axis) for axis in order]
         return x if order == sorted(order) else self.node("Transpose", x, perm=order)
 

@@ -77,6 +77,6 @@ def flat_scatter(
     windows = (updates.shape[axis] for axis in numbers.update_window_dims)
     sizes = [1 if axis in dropped else next(windows) for axis in range(x.ndim)]
     places = jnp.arange(x.size).reshape(x.shape)
-    inverse = lax.GatherDimensionNumbers(*numbers)
+    inverse = lax.GatherDimensionNumbers._make(numbers)
     indices = lax.gather(places, starts, inverse, sizes, mode=mode, fill_value=-1)
     return jnp.pad(x.ravel(), (0, 1)), indices.ravel(), updates.ravel()
