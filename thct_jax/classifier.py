@@ -83,7 +83,7 @@ class THCTClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         rows = _rows_with_somebody(clips)
         clips = [clips[row] for row in rows]
-        classes, labels = np.unique(y[rows], return_inverse=True)
+        classes, labels = np.unique(np.take(y, rows), return_inverse=True)
         if len(classes) < 2:
             raise UserError(f"Every clip has the class '{classes[0]}'. Give at least two classes.")
         layout = _infer_layout(clips, labels, stated)
@@ -154,7 +154,7 @@ class THCTClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
 
 def _as_clips(clips: Clips, stated: LayoutOptions) -> list[Clip]:
-    shape = getattr(clips, "shape", ())
+    shape: tuple[int, ...] = getattr(clips, "shape", ())
     if isinstance(clips, Clip) or len(shape) == 3 or (len(shape) == 4 and shape[1] <= _MAX_PEOPLE):
         raise UserError("The classifier takes a list of clips. For one, give [clip].")
     return [stated.apply(_as_clip(clip, f"Clip {row}")) for row, clip in enumerate(clips)]

@@ -9,7 +9,7 @@ import numpy as np
 
 SUBJECTS, RECORDINGS, COPIES = "subjects", "recordings", "copies"
 # The strictest set comes first. A tie is broken only where no split could keep it.
-TIES_TO_KEEP = ([SUBJECTS, RECORDINGS], [SUBJECTS], [RECORDINGS], [])
+TIES_TO_KEEP: Sequence[list[str]] = ([SUBJECTS, RECORDINGS], [SUBJECTS], [RECORDINGS], [])
 
 Ties = Mapping[str, np.ndarray]  # For each kind that is known, an int [N]: equal means tied.
 
