@@ -141,7 +141,7 @@ class Predictor:
         scores = dict(zip(self.classes, probabilities.tolist(), strict=True))
         if not (outputs and self._calibration):
             return Prediction(label, scores, warning)
-        ratio = float(novelty(outputs.embeddings, self._calibration) / self._calibration["limit"])
+        ratio = novelty(outputs.embeddings, self._calibration) / float(self._calibration["limit"])
         unfamiliar = ratio > 1 or input_warnings.is_frozen(self.run, poses)
         warning = warning or (UNFAMILIAR if unfamiliar else None)
         return Prediction(label, scores, warning, ratio, unfamiliar)

@@ -8,15 +8,10 @@ CALIBRATION = "calibration"
 
 def describe_known(embeddings: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     """What `novelty` needs to know of the training clips."""
-    mean = embeddings.mean(axis=0)
     centres = np.array([embeddings[labels == label].mean(axis=0) for label in np.unique(labels)])
-    return {"mean": mean, "centres": _unit(centres - mean)}
+    return {"centres": centres, "spread": np.array(np.linalg.norm(embeddings.std(axis=0)) + 1e-6)}
 
 
-def novelty(embeddings: np.ndarray, known: dict[str, np.ndarray]) -> np.ndarray:
-    """[..., D] to [...]: the cosine distance to the nearest class's centre."""
-    return 1 - (_unit(embeddings - known["mean"]) @ known["centres"].T).max(axis=-1)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-12)
+def novelty(embedding: np.ndarray, known: dict[str, np.ndarray]) -> float:
+    """The distance to the nearest class's centre, in a unit that two like models share."""
+    return float(np.linalg.norm(embedding - known["centres"], axis=1).min() / known["spread"])
