@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.data.average_frames = True
     config.data.balance = 0.5
 
-    config.augment.min_crop = 0.85
+    config.augment.min_crop = 0.75
     config.augment.min_crop_frames = 8
     config.augment.time_warp = 0.5
     config.augment.distortion = 0.2

@@ -149,6 +149,15 @@ def test_clips_are_turned_about_the_axis_that_the_cameras_stand_around(up):
     assert chosen_for(filmed(0.6), **{"augment.rotation": 0.1}).augment.turn == 0
 
 
+@pytest.mark.parametrize(("spread", "turn"), [(0.4, 0), (np.pi, 1)])
+def test_2d_clips_are_turned_only_where_bodies_point_anywhere(spread, turn):
+    def make(_, rng):
+        tilt = Rotation.from_euler("z", rng.uniform(-spread, spread)).as_matrix()
+        return (standing(rng) @ tilt)[..., :2]
+
+    assert chosen_for(data_of(make, Layout((SBU, SBU), 2))).augment.turn == turn
+
+
 @pytest.mark.parametrize("count", [2, 12, 300])
 def test_every_key_gets_a_value_that_suits_the_data_and_the_users_keys_win(count):
     dataset = data_of(lambda _, rng: standing(rng, 100), count=count)

@@ -19,6 +19,7 @@ _BATCH = 32
 _LEAST_STEPS, _MOST_STEPS, _EPOCHS = 800, 40_000, 30
 _TOKENS, _MOST_FRAMES_A_TOKEN, _MOST_FRAMES = 16, 6, 256
 _ROTATION, _MOST_TURN = 0.2, 1.0
+_FROM_ABOVE = math.pi / 4  # Bodies that point anywhere differ by a median of twice this.
 _MIRROR = 0.4  # Under a half, so that a difference which the probe missed is still learned.
 _SAMPLE, _SAMPLE_OF_A_CLASS, _SAMPLE_FRAMES = 2000, 60, 8
 
@@ -73,7 +74,10 @@ class _Choices:
 
     def turn(self) -> float:
         """A new camera may stand further round than those that filmed the training clips."""
-        return round(min(2 * symmetries.turning(*self._sample)[1], _MOST_TURN), 2)
+        _, angle = symmetries.turning(*self._sample)
+        if self._layout.coordinates == 2 and angle < _FROM_ABOVE:
+            return 0.0  # In a view from the side, a tilt is posture.
+        return round(min(2 * angle, _MOST_TURN), 2)
 
     def turn_axis(self) -> tuple[float, ...]:
         return tuple((symmetries.turning(*self._sample)[0].round(2) + 0).tolist())
