@@ -73,8 +73,8 @@ def _exported_function(run: Run, inputs: str) -> Callable:
         has_score = run.layout.has_score or (None if run.layout.coordinates == 3 else False)
         channels: Any = jnp.moveaxis(keypoints, -1, 0)
         poses: Any = jnp.where(unseen_joints(channels, has_score)[..., None], 0, keypoints)
-        (logits,) = thct_jax_logits(run.preprocessing.of_conformed([poses]))
-        logits = jnp.where(may_get_label(run, poses), logits, 0)
+        batch = run.preprocessing.of_conformed([poses])
+        logits: Any = jnp.where(may_get_label(run, poses), thct_jax_logits(batch)[0], 0)
         return jnp.where(jnp.isfinite(poses).all(), softmax(logits), np.nan)
 
     return thct_jax_probabilities if inputs == "keypoints" else thct_jax_logits
