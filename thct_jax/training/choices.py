@@ -16,7 +16,8 @@ from thct_jax.data.views import mirrored
 from thct_jax.skeletons.vocabulary import is_numbering
 
 _BATCH = 32
-_LEAST_STEPS, _MOST_STEPS, _EPOCHS = 800, 40_000, 30
+_EPOCHS, _LEAST_EPOCHS = 45, 10
+_LEAST_STEPS, _MOST_STEPS = 500, 16_000
 _TOKENS, _MOST_FRAMES_A_TOKEN, _MOST_FRAMES = 16, 6, 256
 _ROTATION, _MOST_TURN = 0.2, 1.0
 _FROM_ABOVE = math.pi / 4  # Bodies that point anywhere differ by a median of twice this.
@@ -51,7 +52,8 @@ class _Choices:
 
     def epochs(self) -> int:
         per_epoch = max(len(self._train.ids) // self._config.batch_size, 1)
-        return math.ceil(np.clip(_EPOCHS * per_epoch, _LEAST_STEPS, _MOST_STEPS) / per_epoch)
+        steps = np.clip(_EPOCHS * per_epoch, _LEAST_STEPS, _MOST_STEPS)
+        return max(math.ceil(steps / per_epoch), _LEAST_EPOCHS)
 
     def eval_every_epochs(self) -> int:
         return math.ceil(self._config.epochs / 10)
