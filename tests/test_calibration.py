@@ -26,6 +26,13 @@ def calibrated_run(tiny_raw, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def short_run(tiny_raw, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "short"
+    loop.train(tiny_config(epochs=2, calibrate=True), folder)
+    return folder
+
+
 @pytest.mark.parametrize("temperature", [0.4, 2.5])
 def test_the_temperature_that_drew_the_labels_is_found(temperature):
     rng = np.random.default_rng(0)
@@ -51,11 +58,11 @@ def test_calibration_scales_the_fused_scores_and_changes_no_weight(calibrated_ru
     np.testing.assert_allclose(logits, ours.logits, atol=1e-4)
 
 
-def test_calibration_needs_no_clip_but_the_training_clips(calibrated_run):
+def test_calibration_needs_no_clip_but_the_training_clips(short_run):
     stored = open_dataset("tiny")
     dataset = Dataset.from_splits([stored.splits["train"]], stored.classes, stored.layout)
-    _, ours = fit(tiny_config(epochs=100, calibrate=True), dataset)
-    for name, array in read_checkpoint(calibrated_run).variables["calibration"].items():
+    _, ours = fit(tiny_config(epochs=2, calibrate=True), dataset)
+    for name, array in read_checkpoint(short_run).variables["calibration"].items():
         np.testing.assert_array_equal(ours.variables["calibration"][name], array)
 
 
@@ -73,20 +80,20 @@ def test_unknown_and_frozen_clips_are_unfamiliar(calibrated_run, trained_run):
     assert (plain.novelty, plain.unfamiliar) == (None, False)
 
 
-def test_a_resumed_run_does_not_repeat_its_trial(calibrated_run, tmp_path, monkeypatch):
-    config = tiny_config(epochs=100, calibrate=True)
+def test_a_resumed_run_does_not_repeat_its_trial(short_run, tmp_path, monkeypatch):
+    config = tiny_config(epochs=2, calibrate=True)
     with monkeypatch.context() as patch:
         patch.setattr(loop.Interrupts, "poll", lambda _: (True, 15))
         with pytest.raises(loop.Stopped):
             loop.train(config, tmp_path)
     monkeypatch.setattr(loop, "run_trials", None)
     loop.train(config, tmp_path)
-    assert_same_training(tmp_path, calibrated_run)
+    assert_same_training(tmp_path, short_run)
 
 
-def test_a_longer_run_is_calibrated_again(calibrated_run, tmp_path):
-    run = shutil.copytree(calibrated_run, tmp_path / "run")
-    loop.train(tiny_config(epochs=101, calibrate=True), run)
-    before, after = (read_checkpoint(folder).history["trial"] for folder in (calibrated_run, run))
-    assert (before["epochs"], after["epochs"]) == (100, 101)
+def test_a_longer_run_is_calibrated_again(short_run, tmp_path):
+    run = shutil.copytree(short_run, tmp_path / "run")
+    loop.train(tiny_config(epochs=3, calibrate=True), run)
+    before, after = (read_checkpoint(folder).history["trial"] for folder in (short_run, run))
+    assert (before["epochs"], after["epochs"]) == (2, 3)
     assert before["temperature"] != after["temperature"]

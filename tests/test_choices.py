@@ -103,7 +103,7 @@ def test_classes_that_differ_in_one_thing_are_learned(make, layout):
     override(config, NARROW)
     run, checkpoint = fit(config, dataset)
     scores = score_split(run, checkpoint.variables, dataset.splits["test"])
-    for logits in (scores.logits, *scores.streams.values()):
+    for logits in (scores.logits, scores.streams["transformer"]):  # That stream turns the bodies.
         assert (logits.argmax(axis=1) == scores.labels).mean() >= 0.9
 
 

@@ -72,6 +72,12 @@ def test_h2o(tmp_path):
     assert list(answers) == ["modality", *map(str, range(1, 9))]
 
 
+def test_the_fast_recipe_keeps_the_roles_of_hands_and_an_object(tmp_path):
+    (run,) = train_and_restore("h2o", ["h2o_fast"], tmp_path)
+    augment = Run.open(run).config.augment
+    assert not (augment.shuffle_entities or augment.mirror)
+
+
 def test_assembly101(tmp_path):
     configs = ["assembly101", "assembly101_verb", "assembly101_object"]
     counts = made_up.ASSEMBLY101_COUNTS | {"test": 6}

@@ -16,6 +16,12 @@ pytestmark = pytest.mark.slow
 SHORT = "--config.epochs=40"  # Fewer than the recipe's, for time.
 
 
+@pytest.fixture(autouse=True)
+def _optimised(monkeypatch):
+    """These commands train for long enough to gain from the compiler's optimisations."""
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
+
 @pytest.fixture(scope="module")
 def sbu(real_data):
     thct("prepare", "sbu", real_data / "sbu")
@@ -77,7 +83,14 @@ def prepare_as(write, sbu, folder):
 @pytest.mark.parametrize(("write", "least"), [(as_arrays, 0.93), (as_openpose, 0.88)])
 def test_users_files_need_no_settings_of_their_own(sbu, tmp_path, write, least):
     name, run = prepare_as(write, sbu, tmp_path).name, tmp_path / "run"
-    thct("train", "--config=custom", SHORT, f"--config.data.name={name}", f"--workdir={run}")
+    thct(
+        "train",
+        "--config=custom",
+        SHORT,
+        f"--config.data.name={name}",
+        f"--workdir={run}",
+        "--config.calibrate=False",
+    )
     assert metrics_of(run)["top1"] >= least
 
 

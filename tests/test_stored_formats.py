@@ -1,5 +1,7 @@
 """What earlier releases stored must open, whole."""
 
+import json
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from thct_jax.training.loop import train
 LAYOUTS = {
     1: Layout((SBU, SBU)),  # The skeleton gains its joints' names.
     2: Layout((SBU, SBU), entity_names=("giver", "taker"), fps=10),
+    3: Layout((SBU, SBU), entity_names=("giver", "taker"), fps=10),
 }
 
 
@@ -47,8 +50,21 @@ def test_a_stored_format_evaluates_predicts_and_trains_on(tmp_path, version, lay
     assert (resumed.layout, resumed.fingerprint) == (layout, model.run.fingerprint)
 
 
-def test_a_stored_per_frame_run_finds_the_same_segments(tmp_path):
-    zipfile.ZipFile(Path(__file__).parent / "golden/format_2.zip").extractall(tmp_path)
+def test_stored_choices_calibration_and_folds_are_kept(tmp_path):
+    zipfile.ZipFile(Path(__file__).parent / "golden/format_3.zip").extractall(tmp_path)
+    model, data = thct_jax.load(tmp_path / "run"), str(tmp_path / "data")
+    assert "augment.turn" in model.run.chosen
+    clips = list(open_dataset("tiny", data_dir=data).splits["test"].poses())
+    stored = json.loads((tmp_path / "expected.json").read_text())
+    with warnings.catch_warnings(action="ignore"):
+        novelties = [prediction.novelty for prediction in model.predict(clips)]
+    assert novelties == pytest.approx(stored["novelties"], rel=1e-3)
+    assert open_dataset("tiny", "folds", 1, data).splits["test"].ids == stored["fold_1"]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_per_frame_run_finds_the_same_segments(tmp_path, version):
+    zipfile.ZipFile(Path(__file__).parent / f"golden/format_{version}.zip").extractall(tmp_path)
     stored = metrics_of(tmp_path / "timeline_run")
     metrics, _ = evaluate(tmp_path / "timeline_run", data_dir=str(tmp_path / "data"))
     assert stored["f1_50"] > 0 and metrics["per_class"] == stored["per_class"]

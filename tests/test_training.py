@@ -28,7 +28,7 @@ from thct_jax.errors import Stopped, UserError
 from thct_jax.evaluation.ensemble import ensemble
 from thct_jax.evaluation.evaluate import evaluate
 from thct_jax.runs.checkpoints import read_checkpoint
-from thct_jax.runs.run import Run
+from thct_jax.runs.run import FORMAT_VERSION, Run
 from thct_jax.runs.transfer import inherit, inherited_keys, transfer
 from thct_jax.runs.workdir import exclusive
 from thct_jax.skeletons import SBU, Layout
@@ -140,18 +140,18 @@ def test_a_folder_in_use_is_refused(run):
 
 
 def test_a_newer_format_is_refused(run):
-    (run / "run.json").write_text('{"format_version": 3}')
-    with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
+    (run / "run.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(UserError, match=rf"format version {FORMAT_VERSION + 1}.*Upgrade"):
         thct_jax.load(run)
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(run, tiny_run, monkeypatch):
-    steps = loop.train_steps
+    steps = fitting.train_steps
 
     def poisoned(recipe, state, poses, *rest):
         return steps(recipe, state, poses * (np.nan if state.step == 52 else 1), *rest)
 
-    monkeypatch.setattr(loop, "train_steps", poisoned)
+    monkeypatch.setattr(fitting, "train_steps", poisoned)
     with pytest.raises(UserError, match="not finite in epoch 14"):
         train(tiny_config(epochs=14, checkpoint_every_seconds=0), run)
     checkpoint = read_checkpoint(run)

@@ -47,8 +47,8 @@ def run_trials(run: Run, dataset: Dataset, silent: bool) -> Trial:
             variables = train_unsaved(run, part, {}, progress).variables
             outputs = forward_split(run, variables, train.subset(mask), silent=True)
             known = _known(run, variables, part.splits["train"])
-            distances = [novelty(embedding, known) for embedding in outputs[EMBEDDING]]
-            results.append((outputs[FUSED], train.labels[mask], distances))
+            novelties = [novelty(embedding, known) for embedding in outputs[EMBEDDING]]
+            results.append((outputs[FUSED], train.labels[mask], novelties))
     logits, labels, distances = map(np.concatenate, zip(*results, strict=True))
     return {
         "epochs": run.config.epochs,
