@@ -1,6 +1,6 @@
 """Times what users wait for: `python -m benchmarks.commands SBU_FOLDER`, or `--model=paper`.
 
-For the fast model it times training, prediction, timelines and export. For the paper's model it
+For the compact model it times training, prediction, timelines and export. For the paper's model it
 times training, and measures the memory of a full batch.
 """
 
@@ -171,7 +171,7 @@ def time_paper_model(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sbu", type=Path, nargs="?", help="the raw SBU clips, for the fast model")
+    parser.add_argument("sbu", type=Path, nargs="?", help="the raw SBU clips, for the compact model")
     parser.add_argument("--model", choices=("fast", "paper"), default="fast")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)

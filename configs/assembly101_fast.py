@@ -1,4 +1,4 @@
-"""The fast recipe, as wide as for NTU, on Assembly101's actions. Its accuracy is unmeasured.
+"""The compact recipe, as wide as for NTU, on Assembly101's actions. Its accuracy is unmeasured.
 
 thct train --config=assembly101_fast
 """

@@ -1,4 +1,4 @@
-"""The fast recipe, for your own poses. What is None here is chosen from the data.
+"""The compact recipe, for your own poses. What is None here is chosen from the data.
 
 thct train RAW
 """

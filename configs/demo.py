@@ -1,4 +1,4 @@
-"""The fast recipe, cut short, on the synthetic clips that `thct demo` prepares.
+"""The compact recipe, cut short, on the synthetic clips that `thct demo` prepares.
 
 thct demo
 """

@@ -1,4 +1,4 @@
-"""The fast recipe, widened for H2O. Its accuracy is unmeasured.
+"""The compact recipe, widened for H2O. Its accuracy is unmeasured.
 
 thct train --config=h2o_fast
 """

@@ -1,4 +1,4 @@
-"""The fast recipe, widened for NTU mutual-26 across subjects. Its accuracy is unmeasured.
+"""The compact recipe, widened for NTU mutual-26 across subjects. Its accuracy is unmeasured.
 
 thct train --config=ntu_xsub_fast
 """

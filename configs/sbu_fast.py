@@ -1,4 +1,4 @@
-"""The fast recipe on SBU Kinect Interaction. For a CPU.
+"""The compact recipe on SBU Kinect Interaction. For a CPU.
 
 thct crossval --config=sbu_fast
 """
