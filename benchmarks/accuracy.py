@@ -37,14 +37,14 @@ def thct(*arguments: object, folder: Path) -> float:
 def prepare(name: str, data: Path, folder: Path) -> float:
     manifest = write_takes(folder / "raw", SETS[name].read(data))
     flags = SETS[name].prepare_flags
-    return thct("prepare", "poses", manifest, f"--name={name}", *flags, folder=folder)
+    return thct("prepare", "poses", manifest, "--name=clips", *flags, folder=folder)
 
 
 def train(name: str, config: object, flags: Sequence[str], folder: Path) -> dict[str, Any]:
     """The metrics, with the seconds that each fold or split took."""
     workdir = Path(tempfile.mkdtemp(dir=folder))
     command = "crossval" if SETS[name].has_folds else "train"
-    flags = [f"--config={config}", f"--config.data.name={name}", f"--workdir={workdir}", *flags]
+    flags = [f"--config={config}", "--config.data.name=clips", f"--workdir={workdir}", *flags]
     seconds = thct(command, *flags, folder=folder)
     metrics = json.loads((workdir / "metrics.json").read_bytes())
     return metrics | {"seconds": seconds / metrics.get("folds", 1)}

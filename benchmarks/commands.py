@@ -171,7 +171,9 @@ def time_paper_model(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sbu", type=Path, nargs="?", help="the raw SBU clips, for the compact model")
+    parser.add_argument(
+        "sbu", type=Path, nargs="?", help="the raw SBU clips, for the compact model"
+    )
     parser.add_argument("--model", choices=("fast", "paper"), default="fast")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)

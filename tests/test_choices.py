@@ -112,6 +112,14 @@ def either_hand_or_none(label, rng):
     return waving(clip, rng.integers(2), rng.choice([LEFT_HAND, RIGHT_HAND])) if label else clip
 
 
+def approaching_or_departing(label, rng):
+    """The first person is always the one on the left."""
+    clip = standing(rng)
+    clip[..., 0] += np.linspace(0, 0.3 - 0.6 * label, 24)[:, None, None] * [[1], [-1]]
+    clip[..., 0] += np.array([[-2], [2]]) - clip[0, :, :, :1].mean(axis=1)
+    return clip
+
+
 @pytest.mark.parametrize(
     ("make", "mirror", "shuffle"),
     [
@@ -119,8 +127,9 @@ def either_hand_or_none(label, rng):
         (lambda label, rng: waving(standing(rng), 0, RIGHT_HAND * label), True, True),
         (lambda label, rng: waving(standing(rng), 0, (LEFT_HAND, RIGHT_HAND)[label]), False, True),
         (lambda label, rng: waving(standing(rng), label, 0), True, False),
+        (approaching_or_departing, True, True),
     ],
-    ids=["symmetric", "always right-handed", "left or right", "who acts"],
+    ids=["symmetric", "always right-handed", "left or right", "who acts", "ordered by side"],
 )
 def test_a_change_that_exchanges_classes_is_left_out(make, mirror, shuffle):
     augment = chosen_for(data_of(make)).augment

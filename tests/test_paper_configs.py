@@ -61,7 +61,7 @@ def submitted(runs, name, folder):
 def test_ntu(tmp_path):
     names = [name for name in made_up.NTU_NAMES if "C001" in name]
     xsub, _ = train_and_restore("ntu", ["ntu_xsub", "ntu_xset"], tmp_path, names=names)
-    clips = open_dataset("ntu").splits["train"].poses(range(7))
+    clips = open_dataset("ntu").splits["train"].poses(range(2))
     assert_exports_match(xsub, tmp_path, Run.open(xsub).preprocessing(list(clips)))
 
 

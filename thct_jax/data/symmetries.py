@@ -13,8 +13,8 @@ from thct_jax.skeletons import Layout
 
 _FOLDS = 4
 _RIDGE = 0.3  # For each feature.
-_TOLD_APART, _EXCHANGED = 0.7, 0.4  # The shares of two classes' clips that a probe gets right.
-_LEAST_CLIPS = 2
+# Shares of two classes' clips that a probe gets right.
+_EXCHANGED, _STILL_APART = 0.4, 0.7
 
 
 def turning(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
@@ -49,23 +49,43 @@ def mirror_axis(points: np.ndarray, layout: Layout) -> int:
 def exchanges_classes(points: np.ndarray, changed: np.ndarray, labels: np.ndarray) -> bool:
     """Does a change make two classes look like each other, as a mirror does to left and right?
 
-    A linear probe learns from some of the clips, and scores the others before and after it.
+    It does if a probe takes each for the other after the change, and if a probe that also learns
+    from changed clips finds nothing else to tell them apart.
     """
-    classes, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    targets = np.eye(len(classes))[labels]
-    features = np.stack([_summary(points), _summary(changed)])
-    features = (features - features[0].mean(axis=0)) / (features.std(axis=(0, 1)) + 1e-2)
+    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    by_chance = 2 / np.sqrt(counts + counts[:, None])
+    distances, directions = (
+        np.stack([_features(summary(form)) for form in (points, changed)])
+        for summary in (_distances, _directions)
+    )
+    # Also without directions, which hide a difference where people face any way.
+    for features in (distances, np.concatenate([distances, directions], axis=-1)):
+        features = (features - features.mean(axis=(0, 1))) / (features.std(axis=(0, 1)) + 1e-2)
+        before, after = _probe(features[:1], features, labels)
+        (regardless,) = _probe(features, features[:1], labels)
+        flipped = (after <= _EXCHANGED) & (before - after >= by_chance)
+        if (flipped & (regardless < _STILL_APART)).any():
+            return True
+    return False
+
+
+def _probe(taught: np.ndarray, scored: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Cross-validates ridge regression on forms of the clips, which are [any forms, N, F].
+
+    Returns [scored forms, a, b]: how well it tells class a from class b, where 0.5 is chance.
+    """
+    targets = np.eye(labels.max() + 1)[labels]
+    shares, scores = targets / targets.sum(axis=0), np.zeros((len(scored), *targets.shape))
     folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS
-    scores = np.zeros((2, *targets.shape))
     for fold in range(_FOLDS):
-        known = features[0, folds != fold]
-        gram = known.T @ known + _RIDGE * len(known.T) * np.eye(len(known.T))
-        weights = linalg.solve(gram, known.T @ (targets / counts)[folds != fold], assume_a="pos")
-        scores[:, folds == fold] = features[:, folds == fold] @ weights
-    # For classes a and b: the share of a's clips that score higher for a than for b.
-    before, after = (targets / counts).T @ ((scores * targets).sum(-1, keepdims=True) > scores)
-    flipped = (before >= _TOLD_APART) & (after <= _EXCHANGED) & (counts >= _LEAST_CLIPS)[:, None]
-    return bool((flipped & flipped.T).any())
+        known = np.concatenate(taught[:, folds != fold])
+        wanted, mean = np.tile(shares[folds != fold], (len(taught), 1)), known.mean(axis=0)
+        known = known - mean
+        gram = known.T @ known + _RIDGE * len(mean) * np.eye(len(mean))
+        weights = linalg.solve(gram, known.T @ wanted, assume_a="pos")
+        scores[:, folds == fold] = (scored[:, folds == fold] - mean) @ weights
+    right = shares.T @ ((scores * targets).sum(axis=-1, keepdims=True) > scores)
+    return (right + right.swapaxes(1, 2)) / 2
 
 
 def _centres(points: np.ndarray) -> np.ndarray:
@@ -77,15 +97,23 @@ def _shapes(points: np.ndarray) -> np.ndarray:
     return (points - _centres(points)) * seen_joints(points)[..., None]
 
 
-def _summary(points: np.ndarray) -> np.ndarray:
-    """[N, F]: where each joint is, how much it moves, and which way."""
-    shapes, centres = _shapes(points), _centres(points)
-    time = np.linspace(-1, 1, points.shape[1], dtype=np.float32)
-    parts = [
-        shapes.mean(axis=1),
-        np.linalg.norm(shapes.std(axis=1), axis=-1),
-        np.einsum("t,ntmvc->nmvc", time, points) / len(time),
-        centres.mean(axis=1),
-        np.linalg.norm(centres.std(axis=1), axis=-1),
-    ]
-    return np.concatenate([part.reshape(len(points), -1) for part in parts], axis=1)
+def _directions(points: np.ndarray) -> list[np.ndarray]:
+    """Where each joint is, and which way it moves."""
+    return [_shapes(points).mean(axis=1), _centres(points).mean(axis=1), _trend(points)]
+
+
+def _distances(points: np.ndarray) -> list[np.ndarray]:
+    """How far each joint moves, and how near it comes to the next body. No view changes these."""
+    shapes, partners = _shapes(points), np.roll(_centres(points), 1, axis=2).mean(1, keepdims=True)
+    apart = np.linalg.norm(points - partners, axis=-1) * seen_joints(points)
+    moves = [np.linalg.norm(part.std(axis=1), axis=-1) for part in (shapes, points)]
+    return [*moves, apart.min(axis=1), _trend(apart)]
+
+
+def _trend(values: np.ndarray) -> np.ndarray:
+    time = np.linspace(-1, 1, values.shape[1], dtype=np.float32)
+    return np.einsum("t,nt...->n...", time, values) / len(time)
+
+
+def _features(parts: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)

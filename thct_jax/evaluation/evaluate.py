@@ -205,7 +205,9 @@ def forward_split(
     """The logits and the embedding of each clip, in float32, from all devices."""
     mesh, count = devices.make_mesh(), len(split.ids)
     forward = compile_forward(run.model("float32"), jax.default_backend(), devices.replicated(mesh))
-    size = -(-run.config.batch_size // mesh.size) * mesh.size
+    # A compact model takes longer to compile for another size than to score a whole batch.
+    size = run.config.batch_size if run.config.model.compact else min(run.config.batch_size, count)
+    size = -(-size // mesh.size) * mesh.size
     variables = devices.replicate(with_temperature_alone(jax.device_get(variables)), mesh)
 
     def batch(start: int) -> Array:

@@ -18,7 +18,8 @@ from thct_jax.skeletons.vocabulary import is_numbering
 _BATCH = 32
 _EPOCHS, _LEAST_EPOCHS = 45, 10
 _LEAST_STEPS, _MOST_STEPS = 500, 16_000
-_TOKENS, _MOST_FRAMES_A_TOKEN, _MOST_FRAMES = 16, 6, 256
+_TOKENS, _MOST_FRAMES_A_TOKEN = 16, 6
+_LEAST_FRAMES, _MOST_FRAMES = 32, 256
 _ROTATION, _MOST_TURN = 0.2, 1.0
 _FROM_ABOVE = math.pi / 4  # Bodies that point anywhere differ by a median of twice this.
 _MIRROR = 0.4  # Under a half, so that a difference which the probe missed is still learned.
@@ -64,7 +65,7 @@ class _Choices:
     def frames(self) -> int:
         """Half those of the longer clips, since each frame is made from two."""
         wanted = np.quantile(self._train.lengths, 0.9) / 2
-        return min(_TOKENS * math.ceil(wanted / _TOKENS), _MOST_FRAMES)
+        return int(np.clip(_TOKENS * math.ceil(wanted / _TOKENS), _LEAST_FRAMES, _MOST_FRAMES))
 
     def window(self) -> tuple[int, int, int]:
         frames = self._config.data.frames
