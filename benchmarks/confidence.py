@@ -1,6 +1,6 @@
 """How well `custom` flags a class that it was not taught: `python -m benchmarks.confidence DATA`.
 
-DATA holds sbu/ and nw_ucla.zip. Each class is left out of training in turn. On SBU, class k is
+DATA holds sbu/ and nw_ucla.zip. Each class is left out of training in turn. On SBU, turn k is
 tested in fold k mod 5.
 """
 
@@ -49,6 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=["sbu", "nw_ucla_without_copies"])
+    parser.add_argument("--every", type=int, default=1, help="2 leaves out every second class")
     flags = parser.parse_args()
     runtime.start()
     warnings.simplefilter("ignore", InputWarning)
@@ -56,7 +57,7 @@ def main() -> None:
     for name in flags.sets:
         clip_set, rows = SETS[name], []
         takes = list(clip_set.read(flags.data))
-        for index, label in enumerate(sorted({take.label for take in takes})):
+        for index, label in enumerate(sorted({take.label for take in takes})[:: flags.every]):
             part = str(index % FOLDS) if clip_set.has_folds else "test"
             rows.append(leave_out(label, part, takes, clip_set.skeleton))
         aurocs, *shares = np.transpose(rows)

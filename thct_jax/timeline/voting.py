@@ -49,7 +49,14 @@ def label_stretches(
         if new.confidence < min_confidence:
             continue
         append_joined(segments, new)
-    return [segment for segment in segments if segment.end - segment.start > lag]
+    # Beside another label, a segment must last longer than the part that one window alone decides.
+    shared = {segment.start for segment in segments} & {segment.end for segment in segments}
+    return [
+        segment
+        for segment in segments
+        if segment.end - segment.start
+        > (length // VOTES if {segment.start, segment.end} & shared else lag)
+    ]
 
 
 def append_joined(segments: list[Segment], new: Segment) -> None:
