@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config = custom.get_config()
     config.epochs = 200
     config.precision = "auto"
-    config.calibrate = False  # Its trial would nearly double the time.
+    config.calibrate = False  # A benchmark needs only labels.
     config.data.name = "h2o"
     config.model.transformer.embedding_width = 128
     config.model.transformer.widths = (128, 128, 128)

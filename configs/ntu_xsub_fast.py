@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     config.epochs = 110
     config.batch_size = 64
     config.precision = "auto"
-    config.calibrate = False  # Its trial would nearly double the time.
+    config.calibrate = False  # A benchmark needs only labels.
     config.data.name = "ntu"
     config.data.protocol = "mutual26_xsub"
     config.data.frames = 64

@@ -14,6 +14,7 @@ from thct_jax.data.synthetic import CLASSES, generate_clip
 from thct_jax.evaluation.scores import Scores
 from thct_jax.inference.prediction import InputWarning
 from thct_jax.runs.checkpoints import read_checkpoint
+from thct_jax.runs.run import Run
 from thct_jax.training import calibration, loop
 from thct_jax.training.in_memory import fit
 
@@ -89,6 +90,14 @@ def test_a_resumed_run_does_not_repeat_its_trial(short_run, tmp_path, monkeypatc
     monkeypatch.setattr(loop, "run_trials", None)
     loop.train(config, tmp_path)
     assert_same_training(tmp_path, short_run)
+
+
+def test_the_twin_of_a_long_run_stops_early(short_run, monkeypatch):
+    monkeypatch.setattr(calibration, "_MOST_STEPS", 6)  # Two epochs of the 28 or 29 clips left.
+    run = Run.open(short_run)
+    run.config.epochs = 50
+    trial = calibration.run_trials(run, open_dataset("tiny"), silent=True)
+    assert trial == read_checkpoint(short_run).history["trial"] | {"epochs": 50}
 
 
 def test_a_longer_run_is_calibrated_again(short_run, tmp_path):

@@ -4,7 +4,9 @@ A trial trains a twin of the model without one fold of the training split, and s
 So the model itself still learns from every training clip, and no test clip is looked at.
 """
 
+import copy
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from thct_jax.training.history import Trial
 
 _LEAST_CLIPS, _ENOUGH_CLIPS = 10, 40  # Held out, over all the trials.
 _FAMILIAR_SHARE = 0.98  # Of the held-out clips.
+_MOST_STEPS = 2500  # Of a twin, rounded up to whole epochs.
 _TEMPERATURES = 0.1, 10.0
 _MOST_KNOWN_CLIPS = 4000
 
@@ -40,11 +43,13 @@ def run_trials(run: Run, dataset: Dataset, silent: bool) -> Trial:
             say("Too few training clips can be held out, so this run is not calibrated.")
         return {}
     parts = [dataclasses.replace(dataset, splits={"train": train.subset(~mask)}) for mask in masks]
-    steps = run.config.epochs * sum(material.steps_per_epoch(run.config, part) for part in parts)
+    per_epoch = [material.steps_per_epoch(run.config, part) for part in parts]
+    twin = _shortened(run, math.ceil(_MOST_STEPS / per_epoch[0]))
+    steps = twin.config.epochs * sum(per_epoch)
     results = []
     with Progress("Trial for calibration", steps, "steps", silent=silent) as progress:
         for mask, part in zip(masks, parts, strict=True):
-            variables = train_unsaved(run, part, {}, progress).variables
+            variables = train_unsaved(twin, part, {}, progress).variables
             outputs = forward_split(run, variables, train.subset(mask), silent=True)
             known = _known(run, variables, part.splits["train"])
             novelties = [novelty(embedding, known) for embedding in outputs[EMBEDDING]]
@@ -81,6 +86,15 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         return -(targets * special.log_softmax(logits / temperature, axis=1)).sum()
 
     return float(optimize.minimize_scalar(loss, bounds=_TEMPERATURES).x)
+
+
+def _shortened(run: Run, epochs: int) -> Run:
+    """The same schedule in at most `epochs`."""
+    config, share = copy.deepcopy(run.config), min(epochs / run.config.epochs, 1)
+    config.epochs = min(epochs, config.epochs)
+    config.schedule.warmup_epochs = math.ceil(share * config.schedule.warmup_epochs)
+    config.schedule.decay_epochs = tuple(math.ceil(share * e) for e in config.schedule.decay_epochs)
+    return dataclasses.replace(run, config=config)
 
 
 def _held_out(run: Run, dataset: Dataset) -> list[np.ndarray]:
