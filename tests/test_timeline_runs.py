@@ -153,8 +153,10 @@ def test_a_stream_takes_empty_frames_and_keeps_its_memory_flat(model):
     assert stream.close() == []
 
 
-def test_a_run_on_clips_streams_with_its_stillness_rule(trained_run):
-    model, rng = thct_jax.load(trained_run), np.random.default_rng(0)
+def test_a_run_on_clips_streams_with_its_stillness_rule(tiny_raw, tmp_path):
+    # A live window holds as little as half of an action, so this model is taught such parts.
+    train(tiny_config(epochs=100, **{"augment.min_crop": 0.5}), tmp_path)
+    model, rng = thct_jax.load(tmp_path), np.random.default_rng(0)
     poses, true = recording()
     parts = []
     for start, end, _ in true[:3]:
