@@ -5,23 +5,20 @@ DATA holds `sbu/` and `ymja.zip`. docs/tracking.md describes the errors and the 
 
 import argparse
 import itertools
-import json
 import runpy
 import time
 import warnings
-import zipfile
 from collections.abc import Callable, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import thct_jax
+from benchmarks import clip_sets
 from thct_jax import runtime
 from thct_jax.config import load_config, override
-from thct_jax.formats.benchmarks.sbu import read_sbu
 from thct_jax.tfds_builders.prepare import prepare
-from thct_jax.tfds_builders.sbu.sbu_dataset_builder import FOLD_PAIRS
 from thct_jax.tracking.people import follow_people
 from thct_jax.tracking.tracker import Tracker
 from thct_jax.training.loop import train
@@ -72,26 +69,17 @@ Follow = Callable[[Detections, int, bool], np.ndarray]
 
 
 def load_sbu(data: Path) -> Corpus:
-    examples = []
-    for file in sorted((data / "sbu").rglob("skeleton_pos.txt")):
-        pair, label = file.parts[-4:-2]
-        examples.append(Example(read_sbu(file).poses, label, pair in FOLD_PAIRS[0]))
+    examples = [Example(take.poses, take.label, take.part == "0") for take in clip_sets.sbu(data)]
     return Corpus("sbu", "sbu", "xyz", 120, examples)
 
 
 def load_ymja(data: Path) -> Corpus:
-    examples = []
-    with zipfile.ZipFile(data / "ymja.zip") as archive:
-        paths = sorted(PurePath(name) for name in archive.namelist() if name.endswith(".json"))
-        games = sorted({path.name[:19] for path in paths})
-        for path in paths:
-            frames = json.loads(archive.read(path.as_posix()))
-            poses = np.array([[frame["perp"], frame["victim"]] for frame in frames], np.float32)
-            poses = poses.reshape(len(frames), 2, 25, 3)
-            poses[poses[..., 2] <= 0] = 0
-            # Some clips give one detection to both players, and so do not say who is who.
-            if not any(one.any() and np.array_equal(one, other) for one, other in poses):
-                examples.append(Example(poses, path.parent.name, path.name[:19] in games[::5]))
+    examples = [
+        Example(take.poses, take.label, take.part == "0")
+        for take in clip_sets.ymja(data)
+        # Some clips give one detection to both players, and so do not say who is who.
+        if not any(one.any() and np.array_equal(one, other) for one, other in take.poses)
+    ]
     return Corpus("ymja", "body25", "xys", 60, examples)
 
 
