@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from thct_jax.config import flatten, override
+from thct_jax.data.dataset import Dataset
 from thct_jax.data.matching import same_axes
 from thct_jax.errors import UserError
 from thct_jax.runs.checkpoints import read_checkpoint
@@ -48,12 +49,15 @@ def inherited_keys(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     }
 
 
-def seen_by_source(run: Run, data_dir: str | None) -> SeenClips:
-    """The clips that the weights of `init_from` were trained on."""
-    source = Run.open(Path(run.config.init_from))
-    seen = source.seen_clips(data_dir)
-    other_skeleton = source.layout.shape[1] != run.layout.shape[1]  # So, other clips.
-    return dataclasses.replace(seen, complete=seen.complete or other_skeleton)
+def with_seen_clips(run: Run, dataset: Dataset, data_dir: str | None) -> Run:
+    """A new run with the record of its clips, and of those that `init_from` was trained on."""
+    seen = SeenClips.of(dataset)
+    if run.config.init_from:
+        source = Run.open(Path(run.config.init_from))
+        earlier = source.seen_clips(data_dir)
+        other_skeleton = source.layout.shape[1] != run.layout.shape[1]  # So, other clips.
+        seen |= dataclasses.replace(earlier, complete=earlier.complete or other_skeleton)
+    return dataclasses.replace(run, seen=seen)
 
 
 def transfer(run: Run, variables: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -77,13 +77,13 @@ class _Choices:
 
     def turn(self) -> float:
         """A new camera may stand further round than those that filmed the training clips."""
-        _, angle = symmetries.turning(*self._sample)
+        _, angle = self._turning
         if self._layout.coordinates == 2 and angle < _FROM_ABOVE:
             return 0.0  # In a view from the side, a tilt is posture.
         return round(min(2 * angle, _MOST_TURN), 2)
 
     def turn_axis(self) -> tuple[float, ...]:
-        return tuple((symmetries.turning(*self._sample)[0].round(2) + 0).tolist())
+        return tuple((self._turning[0].round(2) + 0).tolist())
 
     def mirror_axis(self) -> int:
         return symmetries.mirror_axis(self._sample[0], self._layout) if self._layout.sides else 0
@@ -104,6 +104,10 @@ class _Choices:
             return False
         points, labels = self._sample
         return not symmetries.exchanges_classes(points, np.roll(points, 1, axis=2), labels)
+
+    @functools.cached_property
+    def _turning(self) -> tuple[np.ndarray, float]:
+        return symmetries.turning(*self._sample)
 
     @functools.cached_property
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,7 @@ from thct_jax.model.flops import forward_flops
 from thct_jax.progress import Progress, say
 from thct_jax.runs.checkpoints import Checkpoint, CheckpointWriter, has_checkpoint, read_checkpoint
 from thct_jax.runs.run import DESCRIPTION, Run
-from thct_jax.runs.seen import SeenClips
-from thct_jax.runs.transfer import seen_by_source
+from thct_jax.runs.transfer import with_seen_clips
 from thct_jax.runs.workdir import check_holds_no_results, check_same_run, exclusive
 from thct_jax.training import material
 from thct_jax.training.calibration import calibrated, run_trials
@@ -39,8 +38,7 @@ def train(config: ConfigDict, workdir: Path, data_dir: str | None = None) -> dic
     check_config(config)
     dataset = open_dataset(config.data.name, config.data.protocol, config.data.fold, data_dir)
     held_out = held_out_split(dataset)
-    stored = Run.open(workdir) if (workdir / DESCRIPTION).exists() else None
-    run = describe_run(config, dataset, workdir, stored)
+    run = describe_run(config, dataset, workdir, _stored_run(workdir))
     with exclusive(workdir):
         run = _in_its_folder(run, dataset, data_dir)
         check_results_replaceable(workdir)
@@ -94,9 +92,13 @@ def _fit(run: Run, dataset: Dataset) -> Checkpoint:
     return checkpoint
 
 
+def _stored_run(folder: Path) -> Run | None:
+    return Run.open(folder) if (folder / DESCRIPTION).exists() else None
+
+
 def _in_its_folder(run: Run, dataset: Dataset, data_dir: str | None) -> Run:
     """Checks that `run` may train in its folder, and adds what it has been through."""
-    stored = Run.open(run.folder) if (run.folder / DESCRIPTION).exists() else None
+    stored = _stored_run(run.folder)  # Another process may have begun one before we had the lock.
     if stored:
         check_same_run(stored, run)
     else:
@@ -108,10 +110,7 @@ def _in_its_folder(run: Run, dataset: Dataset, data_dir: str | None) -> Run:
             earlier += (stored.config.epochs,)
         run = dataclasses.replace(run, fill_gaps=stored.fill_gaps)  # It goes on as it began.
         return dataclasses.replace(run, earlier_epochs=earlier, seen=stored.seen_clips(data_dir))
-    seen = SeenClips.of(dataset)
-    if run.config.init_from:
-        seen |= seen_by_source(run, data_dir)
-    return dataclasses.replace(run, seen=seen)
+    return with_seen_clips(run, dataset, data_dir)
 
 
 def _check_start(run: Run, first: int, last: int, per_epoch: int) -> None:
