@@ -217,6 +217,15 @@ def test_a_folder_stands_for_its_clips_whatever_their_names(model, poses, tmp_pa
     assert "video.mp4" in error and "bad\\xff.npy" in error
 
 
+def test_a_tables_columns_line_up_whatever_the_paths(model, poses, tmp_path, capsys):
+    for name in ("a.npy", f"{'long' * 20}.npy"):
+        write_npy(tmp_path / name, poses)
+    print_labels(model, [str(tmp_path)], "table")
+    header, *rows = capsys.readouterr().out.splitlines()
+    label = model.predict([poses])[0].label
+    assert [row[header.index("label") :].startswith(label) for row in rows] == [True, True]
+
+
 def test_view_replaces_only_its_own_animations(poses, tmp_path):
     path, out = str(write_npy(tmp_path / "clip.npy", poses[:2])), tmp_path / "clip.gif"
     for _ in range(2):

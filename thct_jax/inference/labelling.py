@@ -1,6 +1,6 @@
 """`thct predict`: from raw files to printed labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from thct_jax.inference.printing import LabelPrinter, TimelinePrinter
 from thct_jax.inference.reading import RunReader, warnings_named
 from thct_jax.skeletons import Skeleton
 
+_FAILED = "files could not be labelled"
+
 
 def print_labels(
     predictor: Predictor,
@@ -23,14 +25,15 @@ def print_labels(
     model: Path | None = None,
 ) -> None:
     """Prints a "table", "json" or "csv"."""
-    reader, printer = RunReader(predictor.run.layout, skeleton, model), LabelPrinter(form)
+    reader, files = RunReader(predictor.run.layout, skeleton, model), _clips_in(paths)
+    printer = LabelPrinter(form, files)
 
     def label(file: str) -> None:
         clip = reader.read(file)
         with warnings_named(file):
             printer.add(file, *predictor.predict([clip]))
 
-    _for_each_clip(paths, label)
+    try_each(files, label, _FAILED)
 
 
 def print_timelines(
@@ -58,15 +61,14 @@ def print_timelines(
             written.add(path)
 
     try:
-        _for_each_clip(paths, label)
+        try_each(_clips_in(paths), label, _FAILED)
     finally:
         printer.finish()
 
 
-def _for_each_clip(paths: Sequence[str], label: Callable[[str], None]) -> None:
+def _clips_in(paths: Sequence[str]) -> list[str]:
     """A folder stands for all the clips in it."""
-    files = [file for path in paths for file in _clips_at(path)]
-    try_each(files, label, "files could not be labelled")
+    return [file for path in paths for file in _clips_at(path)]
 
 
 def _warning_fields(input_warnings: Sequence[InputWarning]) -> dict[str, Any]:

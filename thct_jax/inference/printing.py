@@ -13,17 +13,17 @@ from thct_jax.progress import say
 from thct_jax.reports.spreadsheets import as_text
 from thct_jax.timeline.segment import Segment
 
-_WIDTHS = {"file": 40, "start": 8, "end": 8, "label": 24}
+_WIDTHS = {"start": 8, "end": 8, "label": 24}
 _SEGMENT_COLUMNS = ("file", "start", "end", "label", "confidence")
 
 
 class LabelPrinter:
     _COLUMNS = ("file", "label", "confidence")
 
-    def __init__(self, form: str):
-        self._form = form
+    def __init__(self, form: str, files: Sequence[str]):
+        self._form, self._widths = form, _widths(files)
         if form != "json":
-            _print_row(dict(zip(self._COLUMNS, self._COLUMNS, strict=True)), form)
+            _print_row(dict(zip(self._COLUMNS, self._COLUMNS, strict=True)), form, self._widths)
 
     def add(self, file: str, prediction: Prediction) -> None:
         label, scores = prediction.label, prediction.scores
@@ -34,7 +34,7 @@ class LabelPrinter:
             print(json.dumps({"file": file, "label": label, "scores": scores, **extra}), flush=True)
         else:
             cells = (file, "", "") if label is None else (file, label, scores[label])
-            _print_row(dict(zip(self._COLUMNS, cells, strict=True)), self._form)
+            _print_row(dict(zip(self._COLUMNS, cells, strict=True)), self._form, self._widths)
 
 
 class TimelinePrinter:
@@ -62,9 +62,10 @@ class TimelinePrinter:
         if self._form == "json":
             return
         columns = dict.fromkeys([*_SEGMENT_COLUMNS, *(key for row in self._rows for key in row)])
-        _print_row({column: column for column in columns}, self._form)
+        widths = _widths([row["file"] for row in self._rows])
+        _print_row({column: column for column in columns}, self._form, widths)
         for row in self._rows:
-            _print_row({column: row.get(column, "") for column in columns}, self._form)
+            _print_row({column: row.get(column, "") for column in columns}, self._form, widths)
         sys.stdout.flush()
         for summary in self._summaries:
             say(summary)
@@ -87,12 +88,16 @@ def _duration(total: dict[str, float]) -> str:
     return f"{total['seconds']:,.1f} s" if "seconds" in total else f"{total['frames']:,} frames"
 
 
-def _print_row(row: dict[str, Any], form: str) -> None:
+def _widths(files: Sequence[str]) -> dict[str, int]:
+    return _WIDTHS | {"file": max(map(len, ["file", *files]))}
+
+
+def _print_row(row: dict[str, Any], form: str, widths: dict[str, int]) -> None:
     cells = {column: _cell(value) for column, value in row.items()}
     if form == "csv":
         csv.writer(sys.stdout, lineterminator="\n").writerow(map(as_text, cells.values()))
     else:
-        padded = (f"{cell:<{_WIDTHS.get(column, len(column))}}" for column, cell in cells.items())
+        padded = (f"{cell:<{widths.get(column, len(column))}}" for column, cell in cells.items())
         print("  ".join(padded).rstrip())
 
 
