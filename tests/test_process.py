@@ -178,6 +178,7 @@ def test_the_host_runs_ahead_of_the_device_by_about_a_second(monkeypatch, second
         assert not call or busy_until > clock.now  # The device is never idle.
         busy_until += seconds
         calls.add(Result(busy_until), call)
+        assert call - len(arrived) < 30  # XLA's CPU devices take 32, and evaluation adds two.
         before = clock.now
         arrived += [note for _, note in calls.arrived()]
         waits += clock.now > before

@@ -10,7 +10,9 @@ import numpy as np
 Note = TypeVar("Note")
 
 _SECONDS_AHEAD = 1.0  # A signal or a save waits for this much queued work.
-_MOST_AHEAD = 32  # Each queued call holds its batch on the device.
+# Each queued call holds its batch on the device, and XLA deadlocks several CPU devices that have
+# more than 32 calls queued.
+_MOST_AHEAD = 24
 
 
 class InFlight(Generic[Note]):
