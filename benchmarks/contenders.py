@@ -51,25 +51,16 @@ class Contender(Protocol):
 
 
 class Ours:
-    """The step of `thct train`, augmentation included, and the model of `thct_jax.load`.
+    """The step of `thct train`, augmentation included, and the model of `thct_jax.load`."""
 
-    `form` is a precision. With "+cudnn" or "+shifted", the step takes that form of a GPU's.
-    """
-
-    def __init__(self, problem: Problem, form: str):
-        from benchmarks.shifted import ShiftedOperations
+    def __init__(self, problem: Problem, precision: str):
         from thct_jax.training.step import Recipe, initial_state, steps_per_call
 
-        problem.config.precision, _, convolutions = form.partition("+")
+        problem.config.precision = precision
         self._problem, shape = problem, problem.poses.shape[1:]
         self._recipe = Recipe.of(problem.config, problem.classes, problem.layout)
         self._state = initial_state(self._recipe, shape, np.int32(0))
         self.steps_per_call = steps_per_call(self._recipe, shape, len(problem.poses))
-        if convolutions:
-            self._recipe = dataclasses.replace(self._recipe, platform="gpu")
-        if convolutions == "shifted":
-            model = self._recipe.model.clone(operations=ShiftedOperations)
-            self._recipe = dataclasses.replace(self._recipe, model=model)
 
     def compile(self, task: str) -> Callable[[], Any]:
         import jax

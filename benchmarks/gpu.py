@@ -22,13 +22,12 @@ from tests.sizes import SIZES
 
 # The stages, smallest first, and each one's share of 480 seconds.
 DEADLINES = {
-    "agreement": 70,
-    "demo": 60,
-    "jax:bfloat16+cudnn": 100,
+    "agreement": 60,
+    "demo": 80,
+    "jax:bfloat16": 110,
     "torch:plain": 35,
     "torch:bfloat16+channels_last": 45,
-    "jax:bfloat16+shifted": 80,
-    "torch:bfloat16+channels_last+compile": 85,
+    "torch:bfloat16+channels_last+compile": 150,
 }
 _VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
@@ -59,17 +58,16 @@ def run_stage(stage: str, flags: argparse.Namespace, folder: Path) -> dict[str, 
 
 
 def summarise(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Our faster form beside PyTorch's, as far as their stages ended."""
+    """Our step beside PyTorch's, as far as their stages ended."""
     timed = sorted((r["step_ms"], stage) for stage, r in results.items() if "step_ms" in r)
-    stages = [stage for _, stage in timed]
-    ours = next((stage for stage in stages if stage.startswith("jax")), None)
+    stages, ours = [stage for _, stage in timed], "jax:bfloat16"
     peers = {
         "plain": "torch:plain" if "torch:plain" in stages else None,
         "tuned": next((stage for stage in stages if stage.startswith("torch:bfloat16")), None),
     }
-    summary: dict[str, Any] = {"fastest": ours}
+    summary = {}
     for name, peer in peers.items():
-        if ours and peer:
+        if ours in stages and peer:
             summary[f"speed_vs_{name}"] = results[peer]["step_ms"] / results[ours]["step_ms"]
             summary[f"memory_vs_{name}"] = results[ours]["peak_gb"] / results[peer]["peak_gb"]
     return summary
