@@ -7,12 +7,16 @@ from pathlib import Path
 import jax
 import pytest
 
+from thct_jax.huge_pages import HUGE_PAGES
+
 # Compiling takes most of the tests' time, and these flags cut it to a third. JAX 0.12 refuses the
 # second. The tests of the installed wheel run without them.
 _XLA_FLAGS = ["--xla_backend_optimization_level=0"]
 if jax.__version_info__ < (0, 11):
     _XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ["XLA_FLAGS"] = " ".join(_XLA_FLAGS)
+os.environ.update(HUGE_PAGES)  # For the workers, as the commands have it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each subprocess compiles the sources anew.
 
 # All workers and subprocesses share one compilation cache. THCT_TEST_CACHE keeps it between runs.
 _CACHE = tempfile.TemporaryDirectory()
@@ -32,6 +36,21 @@ gc.set_threshold(50_000)  # As the commands do, since it makes tracing much quic
 os.environ["XDG_CACHE_HOME"] = _CACHE.name
 os.environ["THCT_RTMO_URL"] = "file:///nowhere/rtmo.zip"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests start first, so that no worker is left with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """For models that run for long enough to repay the compiler's optimisations."""
+    from thct_jax.model.cpu import COMPILER_OPTIONS
+
+    monkeypatch.setitem(COMPILER_OPTIONS, "xla_backend_optimization_level", 1)
+    monkeypatch.setenv("XLA_FLAGS", os.environ["XLA_FLAGS"].replace("level=0", "level=1"))
 
 
 @pytest.fixture(scope="session")

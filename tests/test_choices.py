@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.tiny import TINY_CLASSES, thct
+from tests.processes import thct
+from tests.tiny import TINY_CLASSES
 from thct_jax.config import CHOOSABLE, flatten, keys_to_choose, load_config, override
 from thct_jax.data.batches import Batches
 from thct_jax.data.dataset import Dataset, Split

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import thct_jax
-from tests.tiny import finish, metrics_of, start, thct, tiny_config, tiny_flags
+from tests.processes import finish, start, thct
+from tests.tiny import metrics_of, tiny_config, tiny_flags
 from thct_jax import devices
 from thct_jax.data.records import open_dataset
 from thct_jax.evaluation.evaluate import score_split

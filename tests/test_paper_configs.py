@@ -7,7 +7,8 @@ import pytest
 
 from tests import made_up
 from tests.exported import assert_exports_match
-from tests.tiny import metrics_of, thct
+from tests.processes import thct
+from tests.tiny import metrics_of
 from thct_jax.config import load_config, override
 from thct_jax.data.records import open_dataset
 from thct_jax.evaluation.evaluate import evaluate
@@ -25,9 +26,9 @@ NARROW = {
     "model.transformer.widths": (8,),
     "model.cnn.width": 8,
 }
-# One gentle step on all eight clips, so that the norms' statistics fit them. A barely trained
+# One gentle step on all four clips, so that the norms' statistics fit them. A barely trained
 # model of this depth magnifies any misfit into logits that float32 cannot hold to 1e-4.
-SETTLED = {"batch_size": 8, "augment.rotation": 0.0, "schedule.learning_rate": 1e-7}
+SETTLED = {"augment.rotation": 0.0, "schedule.learning_rate": 1e-7}
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +60,7 @@ def submitted(runs, name, folder):
 
 
 def test_ntu(tmp_path):
-    names = [name for name in made_up.NTU_NAMES if "C001" in name]
+    names = [name for name in made_up.NTU_NAMES if name.startswith(("S001C001", "S018C001"))]
     xsub, _ = train_and_restore("ntu", ["ntu_xsub", "ntu_xset"], tmp_path, names=names)
     clips = open_dataset("ntu").splits["train"].poses(range(2))
     assert_exports_match(xsub, tmp_path, Run.open(xsub).preprocessing(list(clips)))
@@ -88,7 +89,7 @@ def test_assembly101(tmp_path):
     assert sum(first["verb"]) == pytest.approx(1)
 
 
-def test_the_cnn_stream_is_stable_at_the_papers_rate(tmp_path):
+def test_the_cnn_stream_is_stable_at_the_papers_rate(tmp_path, optimised):
     made_up.write_ntu(tmp_path / "raw")
     prepare("ntu", [tmp_path / "raw"], "made_up")
     keys = ["data.name=made_up", "batch_size=8", "epochs=12", "model.streams=cnn"]

@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 import thct_jax
 from tests.pose_files import write_csv, write_npy
-from tests.tiny import thct
+from tests.processes import thct
 from thct_jax.clip import Clip
 from thct_jax.errors import UserError
 from thct_jax.evaluation.scores import Scores

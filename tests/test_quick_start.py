@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import thct_jax
-from tests.tiny import thct
+from tests.processes import in_new_interpreter
 from thct_jax.inference import quick_start
 from thct_jax.inference.onnx_writer import convert
 from thct_jax.runs.checkpoints import CheckpointWriter, read_checkpoint
@@ -36,7 +36,8 @@ def assert_answers_as_jax(run, file):
 
 def test_a_second_command_imports_no_large_library(tiny_run, file, cache):
     expected = assert_answers_as_jax(tiny_run, file)
-    out, log = thct("predict", tiny_run, file, "--json", PYTHONPROFILEIMPORTTIME="1")
+    command = "-m", "thct_jax.main", "predict", tiny_run, file, "--json"
+    out, log = in_new_interpreter(*command, PYTHONPROFILEIMPORTTIME="1")
     assert json.loads(out)["scores"] == pytest.approx(expected, abs=1e-5)
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "onnxruntime" in imported

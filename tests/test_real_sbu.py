@@ -6,7 +6,8 @@ import pytest
 import thct_jax
 from tests.joined_clips import join_clips, score_timeline
 from tests.pose_files import write_csv, write_npy, write_openpose
-from tests.tiny import metrics_of, thct
+from tests.processes import thct
+from tests.tiny import metrics_of
 from thct_jax.config import load_config, override
 from thct_jax.data.records import open_dataset
 from thct_jax.tfds_builders.prepare import prepare
@@ -16,19 +17,13 @@ pytestmark = pytest.mark.slow
 SHORT = "--config.epochs=40"  # Fewer than the recipe's, for time.
 
 
-@pytest.fixture(autouse=True)
-def _optimised(monkeypatch):
-    """These commands train for long enough to gain from the compiler's optimisations."""
-    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=1")
-
-
 @pytest.fixture(scope="module")
 def sbu(real_data):
     thct("prepare", "sbu", real_data / "sbu")
     return open_dataset("sbu")
 
 
-def test_one_fold_and_its_timeline(sbu, tmp_path):
+def test_one_fold_and_its_timeline(sbu, tmp_path, optimised):
     thct("train", "--config=sbu_fast", SHORT, f"--workdir={tmp_path}")
     assert metrics_of(tmp_path)["top1"] >= 0.92 and metrics_of(tmp_path)["num_clips"] == 55
 
@@ -81,7 +76,7 @@ def prepare_as(write, sbu, folder):
 
 
 @pytest.mark.parametrize(("write", "least"), [(as_arrays, 0.93), (as_openpose, 0.88)])
-def test_users_files_need_no_settings_of_their_own(sbu, tmp_path, write, least):
+def test_users_files_need_no_settings_of_their_own(sbu, tmp_path, optimised, write, least):
     name, run = prepare_as(write, sbu, tmp_path).name, tmp_path / "run"
     thct(
         "train",

@@ -5,8 +5,6 @@ import errno
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from unittest import mock
 
@@ -15,25 +13,18 @@ import pytest
 import tensorstore
 
 import thct_jax
-from tests.tiny import (
-    assert_same_training,
-    finish,
-    metrics_of,
-    start,
-    thct,
-    tiny_config,
-    tiny_flags,
-)
+from tests.processes import finish, in_new_interpreter, start, thct
+from tests.tiny import assert_same_training, metrics_of, tiny_config, tiny_flags
 from thct_jax.errors import UserError
 from thct_jax.runs.checkpoints import read_checkpoint
 from thct_jax.training.loop import train
 
-EPOCHS = 40
-STEPS = 4 * EPOCHS
+# For many starts, which each trace the model. It still has norms, dropout and augmentation.
+LEAN = {"epochs": 100, "model.streams": "cnn", "model.inputs": "joint", "model.facing": False}
 
 
-def flags(folder, seconds=1000):
-    return tiny_flags(folder, epochs=EPOCHS, checkpoint_every_seconds=seconds)
+def flags(folder, seconds=1000, **changes):
+    return tiny_flags(folder, checkpoint_every_seconds=seconds, **{"epochs": 40} | changes)
 
 
 def saved_steps(folder):
@@ -43,12 +34,12 @@ def saved_steps(folder):
 def wait_until(condition, process):
     deadline = time.monotonic() + 300
     while not condition():
-        assert process.poll() is None and time.monotonic() < deadline, process.stderr.read()
+        assert process.is_alive() and time.monotonic() < deadline, process.printed()
         time.sleep(0.002)
 
 
-def start_and_wait_for_a_save(folder):
-    before, process = saved_steps(folder), start(*flags(folder, seconds=0))
+def start_and_wait_for_a_save(folder, **changes):
+    before, process = saved_steps(folder), start(*flags(folder, seconds=0, **changes))
     wait_until(lambda: saved_steps(folder)[-1:] > before[-1:], process)
     return process
 
@@ -56,7 +47,7 @@ def start_and_wait_for_a_save(folder):
 @pytest.fixture(scope="module")
 def unbroken(tiny_raw, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
-    _, log = thct(*flags(folder), JAX_LOG_COMPILES="1")
+    _, log = thct(*flags(folder), log_compiles=True)
     assert log.count("Compiling jit(train_steps)") == log.count("Compiling jit(_forward)") == 1
     return folder
 
@@ -67,28 +58,30 @@ def stopped(unbroken, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stopped")
     for number in (signal.SIGTERM, signal.SIGINT):
         process = start_and_wait_for_a_save(folder)
-        process.send_signal(number)
+        os.kill(process.pid, number)
         _, log = finish(process, status=128 + number)
         assert f"Saved at step {saved_steps(folder)[-1]}." in log
     return folder
 
 
-def test_twenty_kills_change_nothing(unbroken, tmp_path):
+def test_twenty_kills_change_nothing(tiny_raw, tmp_path):
+    unbroken, killed = tmp_path / "unbroken", tmp_path / "killed"
+    thct(*flags(unbroken, **LEAN))
     rng, during_a_save = np.random.default_rng(0), 0
     for kill in range(20):
         if kill % 4:
-            process = start_and_wait_for_a_save(tmp_path)
+            process = start_and_wait_for_a_save(killed, **LEAN)
             time.sleep(rng.uniform(0, 0.4))
         else:  # At any moment of the start.
-            process = start(*flags(tmp_path, seconds=0))
-            time.sleep(rng.uniform(0, 3))
+            process = start(*flags(killed, seconds=0, **LEAN))
+            time.sleep(rng.uniform(0, 1.5))
         process.kill()
         finish(process, status=-signal.SIGKILL)
-        during_a_save += any(tmp_path.glob("checkpoints/*tmp*"))
-    assert during_a_save and saved_steps(tmp_path)[-1] < STEPS
-    thct(*flags(tmp_path))
-    assert_same_training(tmp_path, unbroken)
-    assert metrics_of(tmp_path) == metrics_of(unbroken)
+        during_a_save += any(killed.glob("checkpoints/*tmp*"))
+    assert during_a_save and saved_steps(killed)[-1] < saved_steps(unbroken)[-1]
+    thct(*flags(killed, **LEAN))
+    assert_same_training(killed, unbroken)
+    assert metrics_of(killed) == metrics_of(unbroken)
 
 
 def test_a_damaged_checkpoint_is_reported_and_the_one_before_is_used(stopped, unbroken, tmp_path):
@@ -152,8 +145,7 @@ def test_a_failed_save_keeps_the_last_good_checkpoint(stopped, unbroken, tmp_pat
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000)); "
         "from thct_jax.main import main; main()"
     )
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    _, log = finish(subprocess.Popen([sys.executable, "-c", code, *flags(run, 0)], **pipes), 1)
+    _, log = in_new_interpreter("-c", code, *flags(run, 0), status=1)
     assert "checkpoint could not be written" in log
     assert read_checkpoint(run, with_optimizer=True).step == saved_steps(stopped)[-1]
     thct(*flags(run))

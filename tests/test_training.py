@@ -12,12 +12,12 @@ import pytest
 
 import thct_jax
 from tests.events import read_events
+from tests.processes import thct
 from tests.test_golden import import_golden
 from tests.tiny import (
     TINY_CLASSES,
     metrics_of,
     still_clips,
-    thct,
     tiny_config,
     tiny_flags,
     write_tiny_clips,
@@ -72,7 +72,7 @@ def test_a_run_describes_itself(tiny_run):
 )
 def test_a_mistake_gets_one_line_before_any_compilation(tiny_raw, tmp_path, changes, message):
     flags = tiny_flags(tmp_path / "run", **changes)
-    _, error = thct(*flags, status=1, devices=4, JAX_LOG_COMPILES="1")
+    _, error = thct(*flags, status=1, devices=4, log_compiles=True)
     assert message in error and error.count("\n") == 1
     assert not (tmp_path / "run").exists()
 

@@ -1,9 +1,6 @@
-"""A data set and a model that train in seconds, and the command line in a process of its own."""
+"""A data set and a model that train in seconds."""
 
 import json
-import os
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -61,29 +58,6 @@ def tiny_config(**changes):
 def tiny_flags(workdir, **changes):
     keys = [f"--config.{key}={value}" for key, value in (TINY | changes).items()]
     return ["train", "--config=custom", f"--workdir={workdir}", *keys]
-
-
-def start(*arguments, devices=1, cwd=None, **variables):
-    return subprocess.Popen(
-        [sys.executable, "-m", "thct_jax.main", *map(str, arguments)],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | variables,
-        cwd=cwd,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-def finish(process, status=0):
-    """Returns stdout and stderr."""
-    out, err = process.communicate(timeout=900)
-    assert process.returncode == status, err
-    assert "Traceback" not in err, err
-    return out, err
-
-
-def thct(*arguments, status=0, **options):
-    return finish(start(*arguments, **options), status)
 
 
 def metrics_of(run):
