@@ -56,7 +56,7 @@ def follow(pages, folder):
 
 
 @pytest.mark.slow
-def test_the_guide_runs_as_written(tmp_path):
+def test_the_guide_runs_as_written(tmp_path, optimised):
     outputs = follow(["guide.md"], tmp_path)
     timeline = next(output for output in outputs if output.startswith("file,start,end"))
     assert "handshake" in timeline and "kick" in timeline
@@ -64,7 +64,7 @@ def test_the_guide_runs_as_written(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_pages_on_long_and_live_recordings_run_as_written(tmp_path):
+def test_the_pages_on_long_and_live_recordings_run_as_written(tmp_path, optimised):
     *_, timeline, live = follow(["long_recordings.md", "live.md"], tmp_path)
     annotated = re.findall(r"take0.npy,(.*?),", (tmp_path / "meetings/annotations.csv").read_text())
     assert [row.split(",")[3] for row in timeline.splitlines()[1:]] == annotated

@@ -39,12 +39,12 @@ def command_in(variable):
     return Path(os.environ[variable])
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")  # So that a test is skipped before its run is trained.
 def wheel():
     return command_in("THCT_WHEEL_COMMAND")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def git():
     return command_in("THCT_GIT_COMMAND")
 

@@ -35,7 +35,7 @@ def test_one_fold_and_its_timeline(sbu, tmp_path, optimised):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_the_accelerators_form_learns(sbu, tmp_path, monkeypatch, precision):
+def test_the_accelerators_form_learns(sbu, tmp_path, monkeypatch, optimised, precision):
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
     monkeypatch.setattr("thct_jax.training.fitting.steps_per_call", lambda *_: 1)
     config = load_config("sbu")
