@@ -109,6 +109,7 @@ def test_embeddings_feed_another_classifier(fitted, train, test):
     assert pipeline.fit(*train).score(*test) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:The clip is unlike")
 def test_a_saved_or_pickled_classifier_is_the_same_model(fitted, test, tiny_raw, tmp_path, capsys):
     clips, labels = test
     fitted.save(tmp_path / "new/run")
