@@ -5,6 +5,7 @@ was installed from a git+file:// URL with the extras hdf5, onnx and video.
 """
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -94,6 +95,8 @@ def test_the_demo_learns_and_says_that_it_is_synthetic(wheel, tmp_path):
     out = call(wheel, "demo")
     assert "synthetic" in out and "start_seconds" in out
     assert metrics_of(tmp_path / "runs/demo")["top1"] >= 0.9
+    found = re.findall(r"^synthetic +\d+ +\d+ +(\D+?) +\d", out, re.M)
+    assert found == ["bow", "handshake", "high five"]
 
 
 def test_a_packaged_config_and_builder(wheel, real_data, tmp_path):
