@@ -15,7 +15,8 @@ _PAUSE = DEMO_FPS
 
 def print_demo_timeline(run: Path) -> None:
     model, rng = load(run), np.random.default_rng(0)
-    takes, truth = [], []
+    takes: list[np.ndarray] = []
+    truth = []
     for name in model.classes[:3]:
         clip, start = generate_clip(name, rng), sum(map(len, takes)) + _PAUSE
         takes.append(np.pad(clip, [(_PAUSE, _PAUSE), (0, 0), (0, 0), (0, 0)], mode="edge"))
